@@ -1,5 +1,7 @@
 """Small kernels that once gave wrong results, or are near some that did."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -169,3 +171,54 @@ def test_arithmetic_on_16_bits():
     out = np.zeros(5, np.int64)
     kernel[1, 1](out, np.array([-32768, -3], np.int16), np.int8(4))
     assert out.tolist() == [-32768, -32768, 2, -3, 32768]
+
+
+@cuda.jit
+def sized_after_fixed(out, starts):
+    fixed = cuda.local.array(5, np.int8)
+    fixed[:] = 3
+    for start in range(starts[1], 5):
+        for length in range(5):
+            cuda.local.array(length, np.int8)[:] = 0
+            for item in fixed[start:]:
+                out[0] = item
+        sized = cuda.local.array(np.int64(start <= cuda.gridDim.x), np.int8)
+        sized[:] = 1
+        out[1] = sized[starts[0]] if sized.size else out[1]
+
+
+def test_an_array_sized_at_run_time_does_not_overlap_a_fixed_one():
+    out = np.zeros(2, np.int64)
+    sized_after_fixed[1, 1](out, np.array([0, -5], np.int8))
+    assert out.tolist() == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "step"),
+    [
+        (-(2 * 10**9), 2 * 10**9, 10**7),
+        (2 * 10**9, -(2 * 10**9), -(10**7)),
+        (-3, 2**30 - 2, 2**30 - 1),
+        (-3, -(2**30), -(2**30)),
+    ],
+)
+def test_a_loop_can_span_most_of_32_bits(start, stop, step):
+    @cuda.jit
+    def kernel(out, bounds):
+        for i in range(bounds[0], bounds[1], np.int32(step)):
+            cuda.atomic.add(out, 0, i + 1)
+
+    out = np.zeros(1, np.int64)
+    kernel[1, 1](out, np.array([start, stop], np.int32))
+    assert out[0] == sum(i + 1 for i in range(start, stop, step))
+
+
+def test_the_assembler_is_told_to_unroll_nothing():
+    header, _ = fixed_beside_sized.inspect_asm("(int32[::1], int64)").split(".entry")
+    assert '.pragma "nounroll";' in header
+
+
+@pytest.mark.skipif(not _ptxas.find("nvdisasm"), reason="needs nvdisasm")
+def test_the_assembler_keeps_the_stack_pointer_out_of_uniform_registers():
+    code = sized_after_fixed.inspect_sass("(int64[::1], int8[::1])")
+    assert re.search(r"LOP3.LUT R1, R1\b", code) and not re.search(r"\*/ +\S+ R1, .*UR\d", code)

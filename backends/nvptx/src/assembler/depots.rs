@@ -4,6 +4,8 @@
 //! at least) keeps it in registers and takes every local access for one to it, even those to memory
 //! from `alloca`. One volatile store keeps the depot in memory.
 
+use super::rewrite_lines;
+
 const DEPOT: &str = "%SPL, __local_depot";
 const PIN: &str =
     "\t{ .reg .b64 %depot; cvta.local.u64 %depot, %SPL; st.volatile.b8 [%depot], 0; }\n";
@@ -13,6 +15,5 @@ pub fn pin(ptx: String) -> String {
     if !ptx.contains("\talloca.") {
         return ptx;
     }
-    let pinned = |line| [line, if str::contains(line, DEPOT) { PIN } else { "" }];
-    ptx.split_inclusive('\n').flat_map(pinned).collect()
+    rewrite_lines(&ptx, |line| line.contains(DEPOT).then(|| [line, PIN].concat()))
 }

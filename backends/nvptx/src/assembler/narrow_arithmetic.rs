@@ -3,12 +3,10 @@
 //! CUDA 13.0 lets `abs` and `neg` of -32768 give 32768, and for `sm_90` it fuses `min` or `max` with
 //! a later comparison into an instruction that sets the wrong predicate.
 
-use std::borrow::Cow;
-
-use super::instruction;
+use super::{instruction, rewrite_lines};
 
 pub fn widen(ptx: &str) -> String {
-    ptx.split_inclusive('\n').map(|line| widened(line).map_or(line.into(), Cow::from)).collect()
+    rewrite_lines(ptx, widened)
 }
 
 fn widened(line: &str) -> Option<String> {

@@ -7,19 +7,12 @@
 
 use std::collections::HashSet;
 
-use super::instruction;
+use super::{instruction, rewrite_lines};
 
 /// The PTX, with every such store reading a copy of its register.
 pub fn shield(ptx: &str) -> String {
     let floats: HashSet<&str> = ptx.lines().filter_map(float_result).collect();
-    let mut shielded = String::with_capacity(ptx.len());
-    for line in ptx.split_inclusive('\n') {
-        match shield_store(line, &floats) {
-            Some(block) => shielded.push_str(&block),
-            None => shielded.push_str(line),
-        }
-    }
-    shielded
+    rewrite_lines(ptx, |line| shield_store(line, &floats))
 }
 
 fn registers(operands: &str) -> impl Iterator<Item = &str> {
