@@ -4,7 +4,7 @@
 //! sentences; the caller adds the argument's name or the user's line.
 
 use treadle_ir::Constant;
-use treadle_runtime::{Arguments, DType, HostValue};
+use treadle_runtime::{Arguments, DType, HostValue, word_of};
 
 use crate::registry::Entry;
 use crate::{ClassType, Compiler, ConstantType, Type};
@@ -153,7 +153,7 @@ impl Compiler {
                 Some(ty) => self.read_words(ty, rest, words)?,
                 None => {
                     let own = &rest[..layout.scalars[member.scalars.start].bytes() as usize];
-                    words.push(own.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+                    words.push(word_of(own));
                 }
             }
         }
@@ -187,7 +187,7 @@ impl Boxing for Singleton {
         _: &mut Arguments,
     ) -> Result<(), String> {
         let fits = self.0(value).as_ref() == Some(ty);
-        if fits { Ok(()) } else { Err(format!("expected {ty}, not {}", value.describe())) }
+        if fits { Ok(()) } else { Err(value.unfit_for(ty)) }
     }
 
     fn shortcut(&self, _: &Compiler, own: &Type, ty: &Type) -> Option<Shortcut> {

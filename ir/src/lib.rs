@@ -19,6 +19,8 @@ mod verify;
 pub use builder::{FunctionBuilder, Variable};
 pub use constant::{Constant, Foreign, FunctionRef, FunctionSource};
 pub use diagnostic::{Diagnostic, DiagnosticData, ErrorKind};
+#[doc(hidden)]
+pub use dominance::DominatorTree;
 pub use function::{
     Argument, Block, BlockData, Edge, Function, Instruction, Op, Parameter, ParameterKind, Passing,
     Terminator, Value,

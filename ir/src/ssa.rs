@@ -130,7 +130,7 @@ impl Origins {
     fn new(mut writers: Vec<usize>, dominance: &Dominance) -> Self {
         let joins = dominance.joins(writers.clone());
         writers.extend(&joins);
-        writers.sort_unstable_by_key(|&block| dominance.pre_order(block));
+        writers.sort_unstable_by_key(|&block| dominance.tree.pre_order(block));
         writers.dedup();
         Self { joins, all: writers }
     }
@@ -141,9 +141,16 @@ impl Origins {
             let predecessors = graph.neighbors_directed(NodeIndex::new(block), Direction::Incoming);
             return predecessors.map(NodeIndex::index).collect();
         }
-        let is_earlier = |&other: &usize| dominance.pre_order(other) < dominance.pre_order(block);
+        let is_earlier =
+            |&other: &usize| dominance.tree.pre_order(other) < dominance.tree.pre_order(block);
         let earlier = &self.all[..self.all.partition_point(is_earlier)];
-        vec![earlier.iter().copied().rfind(|&other| dominance.dominates(other, block)).unwrap_or(0)]
+        vec![
+            earlier
+                .iter()
+                .copied()
+                .rfind(|&other| dominance.tree.dominates(other, block))
+                .unwrap_or(0),
+        ]
     }
 }
 

@@ -27,7 +27,7 @@ impl Function {
         for (index, block) in self.blocks.iter().enumerate() {
             let available = |defined_in: &[Option<usize>], value: &Value| {
                 let home = defined_in.get(value.index()).copied().flatten();
-                home.is_some_and(|home| dominance.dominates(home, index))
+                home.is_some_and(|home| dominance.tree.dominates(home, index))
             };
             let parameters = block.parameters.iter().map(|&value| (value, vec![], &self.span));
             let results = block.instructions.iter().map(|i| (i.result, i.op.operands(), &i.span));

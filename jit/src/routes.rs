@@ -30,7 +30,8 @@ impl Routes {
     ) -> Option<Arc<Overload>> {
         let routes = self.0.read().unwrap_or_else(PoisonError::into_inner);
         for route in routes.iter().filter(|route| route.overload.runs_on(backend, check)) {
-            if route.shortcut.as_ref().is_some_and(|unbox| unbox(values, arguments)) {
+            let Some(unbox) = &route.shortcut else { continue };
+            if unbox(values, arguments) {
                 return Some(route.overload.clone());
             }
             *arguments = Arguments::default();

@@ -96,3 +96,8 @@ impl Arguments {
         Ok(())
     }
 }
+
+/// The word that holds a scalar of up to eight little-endian bytes.
+pub fn word_of(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte))
+}

@@ -57,6 +57,11 @@ impl HostValue {
         (&**object as &dyn Any).downcast_ref()
     }
 
+    /// The reason for refusing this value where a type was expected.
+    pub fn unfit_for(&self, ty: impl std::fmt::Display) -> String {
+        format!("expected {ty}, not {}", self.describe())
+    }
+
     /// What kind of value this is, for error messages.
     pub fn describe(&self) -> String {
         match self {

@@ -21,7 +21,7 @@ mod shape;
 pub mod size;
 mod stream;
 
-pub use arguments::{Arguments, Buffer};
+pub use arguments::{Arguments, Buffer, word_of};
 pub use buffer::DeviceBuffer;
 pub use convert::Element;
 pub use copy::{CopyAxis, CopyPlan};

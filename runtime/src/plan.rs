@@ -62,6 +62,16 @@ impl Scalar {
         if self == Self::Bool { (word & 1) as i64 } else { ((word << spare) as i64) >> spare }
     }
 
+    /// The integer that is as wide as a float, or else the type itself.
+    pub fn as_integer(self) -> Self {
+        match self {
+            Self::F16 => Self::I16,
+            Self::F32 => Self::I32,
+            Self::F64 => Self::I64,
+            other => other,
+        }
+    }
+
     /// The low bits of a word as an unsigned integer of this width.
     pub fn unsigned(self, word: u64) -> u64 {
         word & (u64::MAX >> (64 - self.bits()))

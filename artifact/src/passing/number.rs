@@ -2,7 +2,7 @@
 //! truncated: an integer must be in range, and no kind becomes a narrower one.
 
 use half::f16;
-use treadle_runtime::{DType, HostValue};
+use treadle_runtime::{DType, HostValue, word_of};
 
 /// A number of any width.
 #[derive(Clone, Copy)]
@@ -28,9 +28,8 @@ pub(super) fn words(dtype: &DType, value: &HostValue) -> Option<Vec<u64>> {
 
 fn read(dtype: &DType, bytes: &[u8]) -> Option<Vec<u64>> {
     let width = if matches!(dtype, DType::Complex(_)) { dtype.size() / 2 } else { dtype.size() };
-    let word = |part: &[u8]| part.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
     let fits = (1..=8).contains(&width) && bytes.len() == dtype.size();
-    fits.then(|| bytes.chunks(width).map(word).collect())
+    fits.then(|| bytes.chunks(width).map(word_of).collect())
 }
 
 fn decode(dtype: &DType, words: &[u64]) -> Option<Number> {

@@ -133,3 +133,9 @@ pub unsafe fn take_error(error: Handle) -> Result<(), String> {
         Err(problem)
     }
 }
+
+/// The items of one of LLVM's lists, which ends with a null pointer.
+pub fn list<T>(first: *mut T, next: impl Fn(*mut T) -> *mut T) -> impl Iterator<Item = *mut T> {
+    let present = |item: *mut T| (!item.is_null()).then_some(item);
+    std::iter::successors(present(first), move |&item| present(next(item)))
+}

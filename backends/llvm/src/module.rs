@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::iter::successors;
 use std::ptr::null_mut;
 
 use melior::ir::BlockLike;
@@ -220,12 +219,8 @@ impl Drop for Module {
 /// # Safety
 /// The module must outlive the iterator and keep its functions meanwhile.
 unsafe fn functions(module: LLVMModuleRef) -> impl Iterator<Item = LLVMValueRef> {
-    let present = |function: LLVMValueRef| (!function.is_null()).then_some(function);
     // SAFETY: the caller keeps the module and its functions live.
-    unsafe {
-        let first = present(sys::LLVMGetFirstFunction(module));
-        successors(first, move |&function| present(sys::LLVMGetNextFunction(function)))
-    }
+    unsafe { ffi::list(sys::LLVMGetFirstFunction(module), |each| sys::LLVMGetNextFunction(each)) }
 }
 
 /// # Safety

@@ -6,11 +6,10 @@
 
 #![allow(unsafe_code)]
 
-use std::iter::successors;
-
 use mlir_sys::{self as sys, LLVMValueRef};
 use treadle_core::Result;
 
+use crate::ffi::list;
 use crate::module::{Module, definitions};
 
 /// The first half of `default<O3>`: inlining and scalar simplification.
@@ -51,15 +50,11 @@ impl Module {
 /// # Safety
 /// The function must outlive the iterator and keep its instructions meanwhile.
 unsafe fn instructions(function: LLVMValueRef) -> impl Iterator<Item = LLVMValueRef> {
-    fn present<T>(pointer: *mut T) -> Option<*mut T> {
-        (!pointer.is_null()).then_some(pointer)
-    }
     // SAFETY: the caller keeps the function and its contents live.
     unsafe {
-        let first = present(sys::LLVMGetFirstBasicBlock(function));
-        successors(first, |&block| present(sys::LLVMGetNextBasicBlock(block))).flat_map(|block| {
-            let first = present(sys::LLVMGetFirstInstruction(block));
-            successors(first, |&each| present(sys::LLVMGetNextInstruction(each)))
+        let first = sys::LLVMGetFirstBasicBlock(function);
+        list(first, |block| sys::LLVMGetNextBasicBlock(block)).flat_map(|block| {
+            list(sys::LLVMGetFirstInstruction(block), |each| sys::LLVMGetNextInstruction(each))
         })
     }
 }

@@ -1,8 +1,9 @@
 //! Block order, predecessors, dominance and loops.
 
-use petgraph::algo::{dominators, kosaraju_scc};
+use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::{DfsPostOrder, Walker};
+use treadle_ir::DominatorTree;
 
 use super::{BlockId, Function};
 
@@ -12,9 +13,7 @@ pub struct ControlFlow {
     pub order: Vec<BlockId>,
     graph: DiGraph<(), ()>,
     predecessors: Vec<Vec<(BlockId, usize)>>,
-    parents: Vec<Option<BlockId>>,
-    /// For each block, the pre-order numbers of the blocks it dominates, starting with its own.
-    subtrees: Vec<std::ops::Range<usize>>,
+    tree: DominatorTree,
 }
 
 impl ControlFlow {
@@ -35,31 +34,14 @@ impl ControlFlow {
         let mut order: Vec<_> = walk.map(|node| BlockId(node.index())).collect();
         order.reverse();
 
-        let tree = dominators::simple_fast(&graph, NodeIndex::new(0));
-        let parent =
-            |block| Some(BlockId(tree.immediate_dominator(NodeIndex::new(block))?.index()));
-        let parents: Vec<_> = (0..count).map(parent).collect();
-        let children = || order.iter().filter_map(|block| Some((block.0, parents[block.0]?.0)));
-        let mut sizes = vec![1; count];
-        for (block, parent) in children().rev() {
-            sizes[parent] += sizes[block];
-        }
-        let mut subtrees = vec![0..0; count];
-        subtrees[0] = 0..sizes[0];
-        let mut next_free = vec![1; count];
-        for (block, parent) in children() {
-            subtrees[block] = next_free[parent]..next_free[parent] + sizes[block];
-            next_free[block] = next_free[parent] + 1;
-            next_free[parent] += sizes[block];
-        }
-
+        let tree = DominatorTree::of(&graph, order.iter().map(|block| block.0));
         let mut predecessors = vec![vec![]; count];
         for &block in &order {
             for (side, edge) in function.blocks[block.0].terminator.edges().iter().enumerate() {
                 predecessors[edge.target.0].push((block, side));
             }
         }
-        Self { order, graph, predecessors, parents, subtrees }
+        Self { order, graph, predecessors, tree }
     }
 
     /// The edges into a block, each as its source and its index among the source's edges.
@@ -69,17 +51,17 @@ impl ControlFlow {
 
     /// The nearest other block that every path to this one passes.
     pub fn immediate_dominator(&self, block: BlockId) -> Option<BlockId> {
-        self.parents[block.0]
+        self.tree.parent(block.0).map(BlockId)
     }
 
     /// Whether every path to `inner` passes `outer`.
     pub fn dominates(&self, outer: BlockId, inner: BlockId) -> bool {
-        self.subtrees[outer.0].contains(&self.subtrees[inner.0].start)
+        self.tree.dominates(outer.0, inner.0)
     }
 
     /// For each block, whether it can run more than once.
     pub fn in_loops(&self) -> Vec<bool> {
-        let mut repeats = vec![false; self.parents.len()];
+        let mut repeats = vec![false; self.graph.node_count()];
         for cycle in kosaraju_scc(&self.graph) {
             for &node in &cycle {
                 repeats[node.index()] = cycle.len() > 1 || self.graph.contains_edge(node, node);

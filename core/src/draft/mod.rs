@@ -8,9 +8,11 @@
 //!
 //! Every call of a device function is inlined, so a draft has one function unless it recurses.
 
+mod arithmetic;
 mod cfg;
 mod control;
 mod fold;
+mod memory;
 mod op;
 mod rewrite;
 mod writer;
@@ -242,6 +244,13 @@ pub struct Block {
 }
 
 impl Block {
+    /// Every register that it reads or passes on.
+    pub fn reads(&self) -> impl Iterator<Item = Register> {
+        let passed = self.terminator.edges().iter().flat_map(|edge| &edge.arguments);
+        let of_ops = self.ops.iter().flat_map(|op| &op.operands);
+        of_ops.chain(self.terminator.operands()).chain(passed).copied()
+    }
+
     /// Every register that it defines or reads.
     pub fn registers_mut(&mut self) -> impl Iterator<Item = &mut Register> {
         let (operands, edges) = self.terminator.parts_mut();

@@ -50,10 +50,7 @@ pub(super) fn emit_body<'c>(module: &Emitter<'c>, index: usize) -> crate::Result
         |origin| move |problem: String| module.draft.blame(origin, ErrorKind::Extension, &problem);
     let sources = || order.iter().map(|id| &function.blocks[id.0]);
     for source in sources() {
-        let passed = source.terminator.edges().iter().flat_map(|edge| &edge.arguments);
-        let read =
-            source.ops.iter().flat_map(|op| &op.operands).chain(source.terminator.operands());
-        for &register in read.chain(passed).chain(&function.returned) {
+        for register in source.reads().chain(function.returned.iter().copied()) {
             body.define_constant(register).map_err(blame(source.origin))?;
         }
     }

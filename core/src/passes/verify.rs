@@ -12,10 +12,7 @@ pub(super) fn run(draft: &Draft) -> Result<()> {
         let (flow, definitions) = (ControlFlow::of(function), Definitions::of(function));
         for &id in &flow.order {
             let block = &function.blocks[id.0];
-            let passed = block.terminator.edges().iter().flat_map(|edge| &edge.arguments);
-            let read =
-                block.ops.iter().flat_map(|op| &op.operands).chain(block.terminator.operands());
-            for &register in read.chain(passed).filter(|register| register.bits().is_none()) {
+            for register in block.reads().filter(|register| register.bits().is_none()) {
                 let (home, origin) = match definitions.get(register) {
                     Some(Definition::Op(home, _, op)) => (Some(home), op.origin),
                     Some(Definition::Parameter(home, _)) => {

@@ -85,7 +85,7 @@ impl Boxing for DualBoxing {
         out: &mut Arguments,
     ) -> Result<(), String> {
         let (Some(DualType(wanted)), Some((DualType(own), bytes))) = (ty.get(), read(value)) else {
-            return Err(format!("expected {ty}, not {}", value.describe()));
+            return Err(value.unfit_for(ty));
         };
         let mut parts =
             bytes.chunks(bytes.len() / 2).map(|part| HostValue::Scalar(own.dtype(), part.into()));

@@ -54,7 +54,7 @@ impl Boxing for ArrayBoxing {
         out: &mut Arguments,
     ) -> Result<(), String> {
         let (Some(wanted), HostValue::Array(array)) = (ty.get::<ArrayType>(), value) else {
-            return Err(format!("expected {ty}, not {}", value.describe()));
+            return Err(value.unfit_for(ty));
         };
         let found = type_of(compiler, array)?;
         let ordered =

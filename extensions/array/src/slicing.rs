@@ -17,10 +17,7 @@ pub struct Selected {
 
 /// What a slice selects from an axis of some extent.
 pub fn resolve(b: &mut Builder<'_>, slice: &Value, extent: Register) -> Result<Selected> {
-    let has = slice.ty.require::<SliceType>()?;
-    let mut given = slice.registers.iter().copied();
-    let [start, stop, step] =
-        [has.start, has.stop, has.step].map(|has| has.then(|| given.next()).flatten());
+    let [start, stop, step] = slice.ty.require::<SliceType>()?.parts(&slice.registers);
     let [zero, one] = [0, 1].map(|value| Register::int(Scalar::I64, value));
     let step = step.unwrap_or(one);
     let stands_still = b.compare(Relation::Eq, step, 0);

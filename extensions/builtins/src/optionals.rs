@@ -141,12 +141,7 @@ fn identity(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
         }
         let mut same = true.into();
         for (&left, &right) in left.registers.iter().zip(&right.registers) {
-            let [left, right] = [left, right].map(|register| match register.scalar() {
-                Scalar::F16 => b.bitcast(register, Scalar::I16),
-                Scalar::F32 => b.bitcast(register, Scalar::I32),
-                Scalar::F64 => b.bitcast(register, Scalar::I64),
-                _ => register,
-            });
+            let [left, right] = [left, right].map(|own| b.bitcast(own, own.scalar().as_integer()));
             let equal = b.compare(Relation::Eq, left, right);
             same = b.and(same, equal);
         }

@@ -4,7 +4,7 @@ use treadle_array::{Array, ArrayType};
 use treadle_builtins::NumberType::{self, *};
 use treadle_core::prelude::*;
 
-use crate::bits::{from_bits, integer_like, to_bits};
+use crate::bits::{from_bits, to_bits};
 use crate::operands::{element, element_index};
 
 /// The atomic updates.
@@ -113,7 +113,7 @@ impl Update {
         let (op, operand) = match self {
             Self::Native(op) => (op, value),
             Self::Subtract => (AtomicOp::Add, b.negate(value)),
-            Self::Exchange => (AtomicOp::Exchange, to_bits(b, value, integer_like(scalar))),
+            Self::Exchange => (AtomicOp::Exchange, to_bits(b, value, scalar.as_integer())),
             Self::Extreme(relation, stored_nan) if scalar.is_float() => {
                 return float_extreme(b, pointer, value, relation, stored_nan);
             }
@@ -133,7 +133,7 @@ fn float_extreme(
     relation: Relation,
     stored_nan: StoredNan,
 ) -> Result<Register> {
-    let (scalar, width) = (value.scalar(), integer_like(value.scalar()));
+    let (scalar, width) = (value.scalar(), value.scalar().as_integer());
     let new = to_bits(b, value, width);
     let first = b.load_with(pointer, width, MemoryAccess { align: width.bytes(), volatile: true });
     let should_try = |b: &mut Builder<'_>, state: &[Register]| {

@@ -3,25 +3,15 @@
 use treadle_builtins::NumberType;
 use treadle_core::prelude::*;
 
-/// The integer that is as wide as a scalar.
-pub fn integer_like(scalar: Scalar) -> Scalar {
-    match scalar {
-        Scalar::F16 => Scalar::I16,
-        Scalar::F32 => Scalar::I32,
-        Scalar::F64 => Scalar::I64,
-        other => other,
-    }
-}
-
 /// The bits of a number, cut or padded with zeros to fit an integer type.
 pub fn to_bits(b: &mut Builder<'_>, number: Register, width: Scalar) -> Register {
-    let bits = b.bitcast(number, integer_like(number.scalar()));
+    let bits = b.bitcast(number, number.scalar().as_integer());
     b.cast(bits, Sign::Unsigned, width)
 }
 
 /// The number that has the low bits of an integer.
 pub fn from_bits(b: &mut Builder<'_>, bits: Register, scalar: Scalar) -> Register {
-    let bits = b.cast(bits, Sign::Unsigned, integer_like(scalar));
+    let bits = b.cast(bits, Sign::Unsigned, scalar.as_integer());
     b.bitcast(bits, scalar)
 }
 

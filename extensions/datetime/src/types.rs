@@ -140,7 +140,7 @@ impl Boxing for TimeBoxing {
             let count = i64::from_le_bytes(bytes[..].try_into().ok()?);
             if count == NAT { Some(NAT) } else { count.checked_mul(factor) }
         };
-        out.push(count().ok_or_else(|| format!("expected {ty}, not {}", value.describe()))? as u64);
+        out.push(count().ok_or_else(|| value.unfit_for(ty))? as u64);
         Ok(())
     }
 

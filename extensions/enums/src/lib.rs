@@ -138,9 +138,7 @@ impl Boxing for EnumBoxing {
         out: &mut Arguments,
     ) -> Result<(), String> {
         let member = value.downcast::<EnumMember>().filter(|member| member.ty == *ty);
-        out.push(
-            member.ok_or_else(|| format!("expected {ty}, not {}", value.describe()))?.code as u64,
-        );
+        out.push(member.ok_or_else(|| value.unfit_for(ty))?.code as u64);
         Ok(())
     }
 }

@@ -127,7 +127,7 @@ impl Boxing for RaggedBoxing {
         value: &HostValue,
         out: &mut Arguments,
     ) -> Result<(), String> {
-        let unfit = || format!("expected {ty}, not {}", value.describe());
+        let unfit = || value.unfit_for(ty);
         let ragged = value.downcast::<Ragged>().filter(|ragged| ragged.ty().as_ref() == Ok(ty));
         let (Ragged::Array(column, size) | Ragged::Record(column, size)) =
             ragged.ok_or_else(unfit)?;

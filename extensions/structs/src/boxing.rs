@@ -96,7 +96,7 @@ impl Boxing for StructBoxing {
         value: &HostValue,
         out: &mut Arguments,
     ) -> Result<(), String> {
-        let unfit = || format!("expected {ty}, not {}", value.describe());
+        let unfit = || value.unfit_for(ty);
         let (Some(ty), HostValue::Record(record)) = (ty.get::<StructType>(), value) else {
             return Err(unfit());
         };

@@ -34,7 +34,7 @@ pub trait Field: Sized {
 }
 
 fn unfit<T>(value: &HostValue) -> String {
-    format!("expected {}, not {}", std::any::type_name::<T>(), value.describe())
+    value.unfit_for(std::any::type_name::<T>())
 }
 
 macro_rules! numbers {
@@ -181,7 +181,6 @@ pub fn read_field<T: Field>(class: &Class, value: &HostValue, name: &str) -> Res
         }
         _ => None,
     };
-    let (_, field) =
-        field.ok_or_else(|| format!("expected {}, not {}", class.name, value.describe()))?;
+    let (_, field) = field.ok_or_else(|| value.unfit_for(&class.name))?;
     T::from_host(field).map_err(|reason| format!("in {}.{name}: {reason}", class.name))
 }

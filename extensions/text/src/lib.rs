@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use treadle_builtins::composite::{self, Composed, exactly};
 use treadle_builtins::{Composer, NumberType, RELATIONS, TupleType};
 use treadle_core::prelude::*;
+use treadle_core::runtime::word_of;
 
 /// The extension.
 pub static TEXT: Extension = Extension {
@@ -188,20 +189,13 @@ impl Boxing for TextBoxing {
                 HostValue::Scalar(dtype, bytes)
                     if TextType::from_dtype(dtype)?.is_unicode == text.is_unicode =>
                 {
-                    let code = |bytes: &[u8]| {
-                        bytes.iter().rfold(0, |code, &byte| code << 8 | u64::from(byte))
-                    };
-                    bytes.chunks(text.character().dtype().size()).map(code).collect()
+                    bytes.chunks(text.character().dtype().size()).map(word_of).collect()
                 }
                 _ => return None,
             };
             Some(text.fit(codes, 0))
         };
-        out.words.extend(
-            ty.get()
-                .and_then(codes)
-                .ok_or_else(|| format!("expected {ty}, not {}", value.describe()))?,
-        );
+        out.words.extend(ty.get().and_then(codes).ok_or_else(|| value.unfit_for(ty))?);
         Ok(())
     }
 

@@ -63,9 +63,8 @@ def __getattr__(name: str) -> Any:
         found = getattr(importlib.import_module("._host", __name__), name)
     elif name in _MODULES:
         found = importlib.import_module(_MODULES[name], __name__)
-    elif name == "typeof" or isinstance(
-        vars(_types).get(name), _types.Type
-    ):  # numba-cuda has its types here too.
+    elif name == "typeof" or isinstance(vars(_types).get(name), _types.Type):
+        # numba-cuda has its types here too.
         return getattr(_types, name)
     else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -71,7 +71,10 @@ def lower_store(builder: Builder, call: Call, pointer: Value, index: Value, valu
 
 
 def carray(pointer: Any, shape: Any, dtype: Any = None) -> Any:
-    """In a kernel, the C-ordered array at a pointer, or with a dtype, at an integer address."""
+    """In a kernel, the C-ordered array at a pointer, or with a dtype, at an integer address.
+
+    By keyword, a kernel passes the pointer as `ptr`, as in Numba.
+    """
     raise NotImplementedError("carray can only be used in a kernel")
 
 

@@ -241,12 +241,7 @@ fn ask(writer: &mut Writer, service: &str, arguments: &[Register]) -> Register {
 
 /// A scalar's bits as a 64-bit integer.
 fn word(writer: &mut Writer, value: Register) -> Register {
-    let bits = match value.scalar() {
-        Scalar::F16 => writer.bitcast(value, Scalar::I16),
-        Scalar::F32 => writer.bitcast(value, Scalar::I32),
-        Scalar::F64 => writer.bitcast(value, Scalar::I64),
-        _ => value,
-    };
+    let bits = writer.bitcast(value, value.scalar().as_integer());
     writer.cast(bits, Sign::Signed, Scalar::I64)
 }
 

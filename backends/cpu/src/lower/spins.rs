@@ -29,12 +29,7 @@ pub struct Watch([Register; 2]);
 
 /// The registers that some op or terminator reads.
 pub fn used_registers(function: &Function) -> FxHashSet<Register> {
-    let mut used: FxHashSet<_> = function.ops().flat_map(|op| &op.operands).copied().collect();
-    for block in &function.blocks {
-        used.extend(block.terminator.operands());
-        used.extend(block.terminator.edges().iter().flat_map(|edge| &edge.arguments));
-    }
-    used
+    function.blocks.iter().flat_map(|block| block.reads()).collect()
 }
 
 /// The ops of the blocks that are on a cycle.

@@ -2,6 +2,7 @@
 
 use half::f16;
 use treadle_core::prelude::*;
+use treadle_core::runtime::word_of;
 
 use super::NumberType::{self, *};
 
@@ -58,7 +59,7 @@ impl Boxing for NumberBoxing {
         out: &mut Arguments,
     ) -> Result<(), String> {
         let fits = NumberType::of(ty).is_some_and(|number| push(number, value, out));
-        if fits { Ok(()) } else { Err(format!("expected {ty}, not {}", value.describe())) }
+        if fits { Ok(()) } else { Err(value.unfit_for(ty)) }
     }
 
     fn shortcut(&self, _: &Compiler, own: &Type, ty: &Type) -> Option<Shortcut> {
@@ -94,8 +95,7 @@ type Words = [u64; 2];
 
 impl NumberType {
     fn read(self, bytes: &[u8]) -> Words {
-        let word = |part: &[u8]| part.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
-        let mut parts = bytes.chunks(self.scalar().bytes() as usize).map(word);
+        let mut parts = bytes.chunks(self.scalar().bytes() as usize).map(word_of);
         [(); 2].map(|()| parts.next().unwrap_or(0))
     }
 

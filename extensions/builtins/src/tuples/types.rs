@@ -123,7 +123,7 @@ impl Boxing for TupleBoxing {
             (Some(TupleType(types)), HostValue::Tuple(items)) if types.len() == items.len() => {
                 types.iter().zip(items).try_for_each(|(ty, item)| compiler.unbox(ty, item, out))
             }
-            _ => Err(format!("expected {ty}, not {}", value.describe())),
+            _ => Err(value.unfit_for(ty)),
         }
     }
 

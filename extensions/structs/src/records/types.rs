@@ -153,7 +153,7 @@ impl Boxing for RecordBoxing {
         out: &mut Arguments,
     ) -> Result<(), String> {
         let (Some(wanted), Some(element)) = (ty.get::<RecordType>(), value.downcast()) else {
-            return Err(format!("expected {ty}, not {}", value.describe()));
+            return Err(value.unfit_for(ty));
         };
         let found = type_of_element(element);
         if found.dtype != wanted.dtype || found.align < wanted.align {
