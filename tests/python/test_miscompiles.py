@@ -198,19 +198,19 @@ def test_an_array_sized_at_run_time_does_not_overlap_a_fixed_one():
     [
         (-(2 * 10**9), 2 * 10**9, 10**7),
         (2 * 10**9, -(2 * 10**9), -(10**7)),
-        (-3, 2**30 - 2, 2**30 - 1),
-        (-3, -(2**30), -(2**30)),
+        (-(2**31), 2**30, 2**30 - 1),
+        (2**31 - 1, -(2**30), -(2**30)),
     ],
 )
 def test_a_loop_can_span_most_of_32_bits(start, stop, step):
     @cuda.jit
     def kernel(out, bounds):
         for i in range(bounds[0], bounds[1], np.int32(step)):
-            cuda.atomic.add(out, 0, i + 1)
+            out[i & 1] += i
 
-    out = np.zeros(1, np.int64)
+    out = np.zeros(2, np.int64)
     kernel[1, 1](out, np.array([start, stop], np.int32))
-    assert out[0] == sum(i + 1 for i in range(start, stop, step))
+    assert out.sum() == sum(range(start, stop, step))
 
 
 def test_the_assembler_is_told_to_unroll_nothing():
