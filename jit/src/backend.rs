@@ -79,7 +79,12 @@ impl Backend {
 
     /// Whether there is a GPU, or the CPU was asked for by name.
     pub fn is_available() -> bool {
-        Target::get().is_ok_and(|target| target.fallback.is_none())
+        Self::why_unavailable().is_none()
+    }
+
+    /// What keeps [`is_available`](Self::is_available) from being true.
+    pub fn why_unavailable() -> Option<Error> {
+        Target::get().map_or_else(Some, |target| target.fallback.clone())
     }
 
     /// The device of this thread: the one it [selected](Self::select), else the one that another

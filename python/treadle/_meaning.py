@@ -37,6 +37,7 @@ _LIBRARIES = {
 _NUMBAS = {
     "prange": "range",
     "pndindex": "numpy.ndindex",
+    "literally": "treadle.literally",
     "literal_unroll": "treadle.literal_unroll",
 }
 

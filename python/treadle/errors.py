@@ -12,6 +12,10 @@ class CompileError(Exception):
     filename: str | None = None
     lineno: int | None = None
 
+    def __init__(self, *args: object) -> None:
+        # Not `super()`, which may be one of Numba's errors; see `treadle._numba._errors`.
+        Exception.__init__(self, *args)
+
 
 class TypingError(CompileError):
     """No template accepts the types found. A template raises it to reject a call."""

@@ -27,6 +27,11 @@ def test_with_no_gpu_the_cpu_stands_in_and_says_so_once():
     assert done.stderr.count("kernels run on the CPU") == 1
 
 
+def test_the_reason_for_having_no_gpu_can_be_asked_for():
+    assert "driver" in run("print(cuda.cuda_error())", CUDA_VISIBLE_DEVICES="").stdout
+    assert run("print(cuda.cuda_error())", TREADLE_TARGET="cpu").stdout == "None\n"
+
+
 def test_the_cpu_is_available_when_asked_for():
     done = run("print(cuda.is_available(), cuda.get_current_device().name)", TREADLE_TARGET="cpu")
     assert (done.stdout, done.stderr) == ("True CPU\n", "")

@@ -50,6 +50,22 @@ PROGRAM = """
     assert type(double).__module__.startswith("treadle.")
     assert total(double(x)) == 24
 
+    from numba.core.errors import NumbaError, TypingError
+    from numba.cuda import config, literal_unroll
+    from numba.cuda.cudadrv import driver, runtime
+
+    config.CUDA_LOW_OCCUPANCY_WARNINGS = numba.config.ENABLE_CUDASIM
+    assert literal_unroll is treadle.literal_unroll and cuda.gpus.lst[0] is cuda.gpus[0]
+    assert cuda.runtime.get_version() == runtime.get_version() == driver.driver.get_version()
+    assert (11, 4) <= runtime.get_version() < (99, 0)
+
+    try:
+        jit(lambda x: x.absent)[1, 1](x)
+    except TypingError as error:
+        assert isinstance(error, NumbaError) and str(error).startswith("float32[::1] has no")
+    else:
+        raise AssertionError
+
     try:
         import numba.cuda.simulator
     except ModuleNotFoundError as error:
@@ -197,7 +213,7 @@ def test_kernels_see_what_numba_has_been_taught(tmp_path):
 
         @cuda.jit
         def kernel(a):
-            a[0] = total(a) + weight(a)
+            a[numba.literally(0)] = total(a) + weight(a)
             for x in numba.literal_unroll((1, 0.5)):
                 numba.carray(a.ctypes.data, 2, np.float64)[1] += x
 

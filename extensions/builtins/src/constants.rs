@@ -38,6 +38,10 @@ fn install(registry: &mut Registry) {
     registry.template([keys::attribute("type")], "class.type", |query| {
         query.exactly::<1>()?[0].require::<ClassType>().map(|_| Signature::argument(0))
     });
+    // Numba needs telling to keep a constant, which treadle does anyway.
+    registry.template(["treadle.literally"], "literally", |query| {
+        query.exactly::<1>().map(|_| Signature::argument(0))
+    });
     composite::define(registry, &["isinstance"], "isinstance", isinstance);
     composite::fallback(registry, &["operator.not_"], "not", |c, arguments| {
         let [value] = exactly(arguments)?;

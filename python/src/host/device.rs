@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pyo3::exceptions::{PyAttributeError, PyValueError};
 use pyo3::prelude::*;
 use treadle_jit::Backend;
+use treadle_jit::driver::driver_version;
 use treadle_runtime::{Allocation, DType, Error, HostArray, MemoryKind, Owner, Stream};
 
 use super::array::{Array, extract_array};
@@ -65,8 +66,16 @@ impl Device {
     }
 
     #[staticmethod]
-    fn _is_available() -> bool {
-        Backend::is_available()
+    fn _why_unavailable() -> Option<String> {
+        Backend::why_unavailable().map(|why| why.to_string())
+    }
+
+    /// The newest version of CUDA that a GPU's driver supports; `None` for the CPU.
+    #[getter]
+    fn _driver_version(&self) -> PyResult<Option<(u32, u32)>> {
+        let Backend::Cuda(_) = self.backend else { return Ok(None) };
+        let version = driver_version().map_err(to_python_error)?;
+        Ok(Some((version.major, version.minor)))
     }
 
     fn _select(&self) -> PyResult<()> {

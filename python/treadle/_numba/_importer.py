@@ -58,11 +58,12 @@ def _is_cuda(name: str) -> bool:
 
 
 def _adapt(numba: ModuleType) -> None:
-    """Give the real Numba its `cuda` attribute, and its ufuncs their `cuda` target."""
-    from . import _ufuncs
+    """Give the real Numba its `cuda` attribute and target, and let its errors catch treadle's."""
+    from . import _errors, _ufuncs
 
     vars(numba)["cuda"] = importlib.import_module(_CUDA)
     _ufuncs.register(importlib.import_module("numba.np.ufunc"))
+    _errors.derive(importlib.import_module("numba.core.errors"))
 
 
 class _Finder:

@@ -1,14 +1,11 @@
 """What `import numba` gives where Numba is not installed: its `cuda`, its types and its ufuncs."""
 
-from types import SimpleNamespace
 from typing import Any
 
 import treadle
+from treadle.cuda import config as config
 
 __path__: list[str] = []
-
-# Programs set Numba's options here. They have no effect on treadle.
-config = SimpleNamespace(ENABLE_CUDASIM=False)
 
 
 def __getattr__(name: str) -> Any:

@@ -44,12 +44,13 @@ _LAZY = {
     "device_array_like": "._host",
     "farray": "._pointers",
     "guvectorize": "._ufuncs",
+    "literal_unroll": "..",
     "load_artifact": "._artifact",
     "reduce": "._reduce",
     "Reduce": "._reduce",
     "vectorize": "._ufuncs",
 }
-_MODULES = {"errors": "..errors", "random": ".random", "types": "..types"}
+_MODULES = {"config": ".config", "errors": "..errors", "random": ".random", "types": "..types"}
 
 
 def __getattr__(name: str) -> Any:

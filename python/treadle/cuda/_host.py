@@ -22,6 +22,7 @@ from .cudadrv import devicearray, devices, driver
 from .cudadrv.devicearray import DeviceNDArray, is_cuda_array
 from .cudadrv.devices import (
     close,
+    cuda_error,
     defer_cleanup,
     detect,
     get_current_device,
@@ -29,6 +30,7 @@ from .cudadrv.devices import (
     is_available,
     is_bfloat16_supported,
     is_float16_supported,
+    is_fp8_supported,
     is_supported_version,
     list_devices,
     profile_start,
@@ -39,6 +41,7 @@ from .cudadrv.devices import (
     synchronize,
 )
 from .cudadrv.devices import get_context as current_context
+from .cudadrv.runtime import runtime
 from .cudadrv.streams import (
     default_stream,
     event,
@@ -54,6 +57,7 @@ __all__ = [
     "DeviceNDArray",
     "as_cuda_array",
     "close",
+    "cuda_error",
     "cudadrv",
     "current_context",
     "default_stream",
@@ -75,6 +79,7 @@ __all__ = [
     "is_bfloat16_supported",
     "is_cuda_array",
     "is_float16_supported",
+    "is_fp8_supported",
     "is_supported_version",
     "legacy_default_stream",
     "list_devices",
@@ -90,6 +95,7 @@ __all__ = [
     "profile_stop",
     "profiling",
     "require_context",
+    "runtime",
     "select_device",
     "stream",
     "synchronize",

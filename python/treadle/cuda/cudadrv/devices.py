@@ -180,6 +180,11 @@ class DeviceList(Sequence[Device]):
         return len(_all_devices())
 
     @property
+    def lst(self) -> list[Device]:
+        """The devices, as a list."""
+        return list(self)
+
+    @property
     def current(self) -> Device:
         """This thread's device."""
         return get_current_device()
@@ -193,7 +198,12 @@ gpus = DeviceList()
 
 def is_available() -> bool:
     """Whether there is a GPU, or `TREADLE_TARGET=cpu` asks for the CPU."""
-    return Device._is_available()
+    return cuda_error() is None
+
+
+def cuda_error() -> str | None:
+    """Why `is_available()` is false, if it is."""
+    return Device._why_unavailable()
 
 
 def list_devices() -> DeviceList:
@@ -256,6 +266,11 @@ def is_supported_version() -> bool:
 
 def is_bfloat16_supported() -> bool:
     """Always false: kernels have no `bfloat16`."""
+    return False
+
+
+def is_fp8_supported() -> bool:
+    """Always false: kernels have no 8-bit floats."""
     return False
 
 

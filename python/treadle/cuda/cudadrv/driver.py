@@ -4,6 +4,7 @@ from treadle._native import Event
 from treadle.errors import CudaAPIError, CudaDriverError, CudaSupportError
 
 from .devices import Context, Device, MemoryInfo
+from .runtime import runtime as driver
 from .streams import Stream
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "Event",
     "MemoryInfo",
     "Stream",
+    "driver",
 ]
