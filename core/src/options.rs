@@ -33,6 +33,13 @@ pub struct Options {
     pub max_blocks_per_cluster: Option<u32>,
 }
 
+impl Options {
+    /// Whether an index out of range raises.
+    pub fn checks_indices(&self) -> bool {
+        self.bounds_check || self.debug || self.check
+    }
+}
+
 /// Facts about a launch that one variant of a kernel relies on. The default assumes nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Specialization {

@@ -208,3 +208,12 @@ def test_own_elements_of_a_plane_race_along_z_or_when_transposed():
     for launch in (layers[1, (4, 4, 2)], transpose[1, (4, 4)]):
         with pytest.raises(KernelCheckError, match="data race"):
             launch(np.zeros((4, 4)))
+
+
+def test_an_index_outside_a_tuple_is_reported():
+    @checked
+    def extent(a, axis):
+        a[0] = a.shape[axis]
+
+    with pytest.raises(IndexError, match="tuple index out of range"):
+        extent[1, 1](np.zeros(1), 1)

@@ -118,8 +118,7 @@ impl Array {
             (b.convert(index, &NumberType::I64.ty())?.register(), self.shape[axis]);
         let (negative, wrapped) = (b.compare(Relation::Lt, given, 0), b.add(given, extent));
         let position = if unsigned { given } else { b.select(negative, wrapped, given) };
-        let options = b.options();
-        if options.bounds_check || options.debug || options.check {
+        if b.options().checks_indices() {
             let outside = b.compare_as(Sign::Unsigned, Relation::Ge, position, extent);
             let start = Message::from("index ");
             let message = if unsigned { start.unsigned(given) } else { start.number(given) };

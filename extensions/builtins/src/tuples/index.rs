@@ -77,7 +77,7 @@ fn pick(c: &mut Composer<'_, '_>, items: &[Value], index: &Value) -> Composed {
         let (index, length) = (index.register(), items.len() as i64);
         let (is_negative, from_end) = (b.compare(Relation::Lt, index, 0), b.add(index, length));
         let index = b.select(is_negative, from_end, index);
-        if b.options().debug || b.options().bounds_check {
+        if b.options().checks_indices() {
             let is_outside = b.compare_as(Sign::Unsigned, Relation::Ge, index, length);
             b.raise_if(is_outside, "IndexError", "tuple index out of range");
         }
