@@ -25,6 +25,8 @@ pub struct Manifest {
 pub struct Instruments {
     pub accesses: Vec<AccessSite>,
     pub arrays: Vec<ArraySite>,
+    /// Whether those accesses are all that it does: it neither prints nor runs code unseen.
+    pub is_contained: bool,
 }
 
 /// A load, a store or an atomic update.

@@ -12,6 +12,8 @@ pub struct Argument {
     pub array: Array,
     /// It is false if nothing writes the array, or if each thread keeps to its own element.
     pub can_race: bool,
+    /// Whether the kernel may both read and write it.
+    is_updated: bool,
     /// The positions along a row at which a thread's own element is no other thread's.
     lone_columns: Range<u64>,
 }
@@ -60,7 +62,10 @@ impl Arguments {
                 Some(rows) => lone_columns(rows, launch),
                 None => 0..0,
             };
-            by_word[buffer.word] = Some(Argument { array, can_race, lone_columns });
+            let is_updated = buffer.array.writable
+                && users().any(|site| site.reads)
+                && users().any(|site| site.writes && array.may_be(site.root));
+            by_word[buffer.word] = Some(Argument { array, can_race, is_updated, lone_columns });
         }
         let pointers = plan.parameters.iter().filter(|p| p.scalar == Scalar::Pointer);
         Self { by_word, has_bare_address: pointers.count() > buffers.len() }
@@ -71,6 +76,21 @@ impl Arguments {
     pub fn of(&self, site: &AccessSite) -> Option<&Argument> {
         let Root::Parameter(word) = site.root else { return None };
         self.by_word[word].as_ref()
+    }
+
+    /// Whether the kernel may both read and write the array of a launch parameter.
+    pub fn is_updated(&self, word: usize) -> bool {
+        self.by_word[word].as_ref().is_some_and(|argument| argument.is_updated)
+    }
+
+    /// Whether a site keeps to known arrays, and is not one by which blocks could signal each other.
+    pub fn is_plain(&self, site: &AccessSite) -> bool {
+        match site.root {
+            Root::Array(_) => true,
+            Root::Parameter(_) => !site.is_atomic && self.of(site).is_some(),
+            Root::Several => !site.is_atomic && !self.has_bare_address,
+            Root::Unknown => !site.is_atomic && !site.writes,
+        }
     }
 
     pub fn arrays(&self) -> impl Iterator<Item = &Array> {

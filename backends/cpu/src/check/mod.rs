@@ -1,14 +1,15 @@
 //! Finds bugs in a kernel as it runs.
 //!
-//! A checked kernel runs on one core, in the same order each time, and tells the [`Checker`] of each
-//! access before making it. The access must fall within the array that its address came from. In
-//! local and shared memory, what it reads must have been written. In shared and global memory, it
-//! must be [ordered](order) after each earlier access to the same bytes that it conflicts with,
-//! which the [shadow] remembers. So a race is found whether or not this run's order made it matter.
+//! A [`Checker`] watches the blocks of one worker, which tell it of each access before making it.
+//! The access must fall within the array that its address came from. In local and shared memory,
+//! what it reads must have been written. In shared and global memory, it must be [ordered](order)
+//! after each earlier access to the same bytes that it conflicts with, which the [shadow]
+//! remembers. So a race is found whether or not this run's order made it matter.
 
 mod access;
 mod arguments;
 mod arrays;
+mod footprint;
 mod order;
 mod report;
 mod shadow;
@@ -16,12 +17,13 @@ mod shadow;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use treadle_runtime::{Error, Launch, LaunchPlan, LaunchShape, Location, Space};
+use treadle_runtime::{Error, LaunchPlan, LaunchShape, Location, Space};
 
 use crate::abi::Quiet;
 use crate::image::Instruments;
-use arguments::Arguments;
+pub use arguments::Arguments;
 use arrays::{Array, LocalArray};
+pub use footprint::Footprint;
 use order::{BlockOrder, Order};
 pub use report::{coordinates, name_block, name_thread};
 use shadow::{Shadow, Stamp};
@@ -40,12 +42,12 @@ pub struct BlockMemory {
     pub private: Range<u64>,
 }
 
-/// Watches one launch.
+/// Watches one launch, or one worker's share of it.
 pub struct Checker<'a> {
     plan: &'a LaunchPlan,
     sites: &'a Instruments,
     shape: LaunchShape,
-    arguments: Arguments,
+    arguments: &'a Arguments,
     quiet: Vec<Quiet>,
     global: Shadow,
     /// Earlier accesses that conflict with the present one, and are not plainly before it.
@@ -80,12 +82,16 @@ struct Block {
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(plan: &'a LaunchPlan, sites: &'a Instruments, launch: &Launch<'_>) -> Self {
-        let arguments = Arguments::new(plan, &sites.accesses, launch);
+    pub fn new(
+        plan: &'a LaunchPlan,
+        sites: &'a Instruments,
+        arguments: &'a Arguments,
+        shape: LaunchShape,
+    ) -> Self {
         Self {
             plan,
             sites,
-            shape: launch.shape,
+            shape,
             quiet: sites.accesses.iter().map(|site| arguments.quiet(site)).collect(),
             arguments,
             global: Shadow::default(),
@@ -102,6 +108,11 @@ impl<'a> Checker<'a> {
     /// For each access site, where it need not call [`access`](Self::access).
     pub fn quiet(&self) -> &[Quiet] {
         &self.quiet
+    }
+
+    /// What its blocks have touched of the global memory that can have a race.
+    pub fn footprint(&self) -> Footprint {
+        self.global.footprint()
     }
 
     pub fn begin_block(&mut self, index: u64, memory: BlockMemory) {

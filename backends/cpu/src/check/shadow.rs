@@ -9,9 +9,10 @@ use std::iter::repeat_n;
 use rustc_hash::FxHashMap;
 
 use super::access::Access;
+use super::footprint::{Bytes, Footprint};
 use super::order::Moment;
 
-const PAGE_BITS: u32 = 12;
+pub const PAGE_BITS: u32 = 12;
 const THREAD_BITS: u32 = 10;
 /// How many pages are remembered outside the table. A prime keeps the rows of an array apart.
 const RECENT_PAGES: usize = 61;
@@ -77,6 +78,16 @@ impl Page {
         }
         layer[cell] = stamp;
     }
+
+    /// The bytes that some layers have an access to.
+    fn bytes_in(&self, layers: &[usize]) -> Bytes {
+        let mut bytes = Bytes::NONE;
+        let stamps = layers.iter().flat_map(|&layer| self.layers[layer].iter().enumerate());
+        for (cell, _) in stamps.filter(|(_, stamp)| stamp.time != 0) {
+            bytes.add(cell << self.cell_bits..(cell + 1) << self.cell_bits);
+        }
+        bytes
+    }
 }
 
 pub struct Shadow {
@@ -129,6 +140,15 @@ impl Shadow {
             next += 1 << page.cell_bits;
         }
         was_written
+    }
+
+    /// The second layer of a pair has only cells that the first has.
+    pub fn footprint(&self) -> Footprint {
+        let of_page = |(&number, &place): (&u64, &usize)| {
+            let layers = [&[STORES, UPDATES][..], &[STORES, UPDATES, LOADS]];
+            (number, layers.map(|layers| self.pages[place].bytes_in(layers)).into())
+        };
+        Footprint(self.places.iter().map(of_page).collect())
     }
 
     /// A page, with cells no larger than asked for.

@@ -28,7 +28,8 @@ pub fn instrument(
     let sites = writer.draft.allocations.iter();
     let arrays =
         sites.map(|s| ArraySite { label: s.label(), space: s.space, item_bytes: s.item_bytes });
-    let mut instruments = Instruments { accesses: vec![], arrays: arrays.collect() };
+    let is_contained = writer.draft.ops().all(is_contained);
+    let mut instruments = Instruments { accesses: vec![], arrays: arrays.collect(), is_contained };
     for index in 0..writer.draft.functions.len() {
         let ambient = Ambient::of(&writer.draft.functions[index]);
         let mut instrumenter = Instrumenter {
@@ -40,6 +41,18 @@ pub fn instrument(
         writer.rewrite(index, &mut instrumenter)?;
     }
     Ok(instruments)
+}
+
+/// Whether an op does nothing to memory or to the host that the checker is not told of.
+fn is_contained(op: &Op) -> bool {
+    let takes_pointer = op.operands.iter().any(|operand| operand.scalar() == Scalar::Pointer);
+    let is_known = match &op.kind {
+        OpKind::External(symbol, _) if symbol.starts_with("__nv_") => return true,
+        OpKind::External(..) => false,
+        OpKind::Generic(op) => op.name.starts_with("nvvm.") || &*op.name == "gpu.barrier",
+        _ => return true,
+    };
+    op.kind.effects() == Effects::Pure || is_known && !takes_pointer
 }
 
 fn is_access(op: &Op) -> bool {

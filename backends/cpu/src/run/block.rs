@@ -85,9 +85,10 @@ impl<'a> Block<'a> {
         })
     }
 
-    /// Becomes the launch's next block, if there is one.
-    pub fn start_next(&mut self, run: &Run) -> bool {
-        let Some(index) = run.claim(1).next() else { return false };
+    /// Becomes a worker's next block, if there is one.
+    pub fn start_next(&mut self, worker: &mut Worker<'a>) -> bool {
+        let run = worker.run;
+        let Some(index) = worker.next_block() else { return false };
         (self.index, self.live) = (index, 0);
         self.fibers.begin_checking(index);
         let (block, [width, height, depth]) = (coordinates(index, run.shape.grid), run.shape.block);

@@ -13,6 +13,7 @@ mod print;
 mod program;
 mod services;
 mod stuck;
+mod trial;
 mod warp;
 mod worker;
 
@@ -23,10 +24,11 @@ use std::time::{Duration, Instant};
 
 use treadle_runtime::{Error, Launch, LaunchShape};
 
-use crate::check::Checker;
+use crate::check::{Arguments, Checker, Footprint};
 use grid::GridBarrier;
 pub use pool::worker_count;
 pub use program::Program;
+use trial::Trial;
 use worker::Worker;
 
 /// The threads that an H100 holds at once.
@@ -52,6 +54,10 @@ struct Run {
     words: Vec<u64>,
     shared_bytes: u64,
     frame_bytes: u64,
+    /// What its checkers know of the arguments, if it is checked.
+    arguments: Option<Arc<Arguments>>,
+    /// In a [`Trial`], the fewest blocks that a worker claims at once.
+    trial_claim: Option<u64>,
     next_block: AtomicU64,
     grid_barrier: GridBarrier,
     has_failed: AtomicBool,
@@ -68,6 +74,9 @@ struct State {
     /// Lines that the host has yet to be given.
     output: String,
     error: Option<Error>,
+    /// What the workers that have left a [`Trial`] touched, and whether two of them clashed.
+    footprint: Footprint,
+    has_clash: bool,
 }
 
 /// Why a worker stops early. The launch has its error by then.
@@ -75,36 +84,28 @@ struct Stopped;
 
 /// Runs a kernel to its end.
 pub fn run(program: &Arc<Program>, launch: &Launch<'_>, host: &Host) -> Result<(), Error> {
-    let run = Arc::new(Run::new(program, launch)?);
     let instruments = program.manifest.instruments.as_ref();
-    let checker = instruments.map(|sites| RefCell::new(Checker::new(&program.plan, sites, launch)));
-    // The checker sees one order of events, the same each time.
-    let mut is_alone = checker.is_none();
-    let mut last_call = Instant::now();
-    let mut attend = || {
-        let waited = last_call.elapsed();
-        if is_alone && waited > TIME_ALONE {
-            is_alone = false;
-            run.call_helpers();
+    let arguments =
+        instruments.map(|sites| Arc::new(Arguments::new(&program.plan, &sites.accesses, launch)));
+    let trial = arguments.as_ref().and_then(|arguments| Trial::prepare(program, arguments, launch));
+    if let Some(trial) = trial {
+        let run = Run::new(program, launch, arguments.clone())?;
+        let run = Arc::new(Run { trial_claim: Some(trial.least_claim()), ..run });
+        match run.lead(host) {
+            Ok(()) if !run.state().has_clash => return Ok(()),
+            Err(Error::Interrupted) => return Err(Error::Interrupted),
+            _ => trial.undo(),
         }
-        if waited > HOST_PERIOD {
-            run.flush(host);
-            if (host.should_stop)() {
-                run.fail(Error::Interrupted);
-            }
-            last_call = Instant::now();
-        }
-    };
-    Worker::work(&run, checker.as_ref(), &mut attend);
-    while !run.try_to_end() {
-        attend();
     }
-    run.flush(host);
-    run.state().error.take().map_or(Ok(()), Err)
+    Arc::new(Run::new(program, launch, arguments)?).lead(host)
 }
 
 impl Run {
-    fn new(program: &Arc<Program>, launch: &Launch<'_>) -> Result<Self, Error> {
+    fn new(
+        program: &Arc<Program>,
+        launch: &Launch<'_>,
+        arguments: Option<Arc<Arguments>>,
+    ) -> Result<Self, Error> {
         let (plan, shape, layout) = (&program.plan, launch.shape, launch.layout);
         let threads = shape.block_count().saturating_mul(shape.threads_per_block());
         if plan.is_cooperative() && threads > MAX_RESIDENT_THREADS {
@@ -121,12 +122,57 @@ impl Run {
             words: launch.arguments.words.iter().copied().chain(hidden).collect(),
             shared_bytes: program.manifest.dynamic_shared_offset + layout.shared_bytes,
             frame_bytes: layout.frame_bytes,
+            arguments,
+            trial_claim: None,
             next_block: 0.into(),
             grid_barrier: GridBarrier::new(shape.block_count()),
             has_failed: false.into(),
             state: Mutex::default(),
             helper_left: Condvar::new(),
         })
+    }
+
+    /// The launching thread's part. When it returns, every worker has left.
+    fn lead(self: &Arc<Self>, host: &Host) -> Result<(), Error> {
+        // Outside a trial, the checker sees one order of events, the same each time.
+        let mut is_alone = self.arguments.is_none() || self.trial_claim.is_some();
+        let mut last_call = Instant::now();
+        let mut attend = || {
+            let waited = last_call.elapsed();
+            if is_alone && waited > TIME_ALONE {
+                is_alone = false;
+                self.call_helpers();
+            }
+            if waited > HOST_PERIOD {
+                self.flush(host);
+                if (host.should_stop)() {
+                    // The host says so only once, so this outranks an earlier error.
+                    self.fail(Error::Interrupted);
+                    self.state().error = Some(Error::Interrupted);
+                }
+                last_call = Instant::now();
+            }
+        };
+        self.work(&mut attend);
+        while !self.try_to_end() {
+            attend();
+        }
+        self.flush(host);
+        self.state().error.take().map_or(Ok(()), Err)
+    }
+
+    fn work(&self, attend: &mut dyn FnMut()) {
+        let mut attend = || attend();
+        let watched = self.program.manifest.instruments.as_ref().zip(self.arguments.as_deref());
+        let checker = watched.map(|(sites, arguments)| {
+            RefCell::new(Checker::new(&self.program.plan, sites, arguments, self.shape))
+        });
+        Worker::work(self, checker.as_ref(), &mut attend);
+        if let (Some(checker), Some(_)) = (&checker, self.trial_claim) {
+            let footprint = checker.borrow().footprint();
+            let state = &mut *self.state();
+            state.has_clash |= state.footprint.absorb(footprint);
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -137,8 +183,9 @@ impl Run {
         self.shape.block_count().saturating_sub(self.next_block.load(Ordering::Relaxed))
     }
 
-    /// Takes up to this many of the next blocks.
+    /// Takes about this many of the next blocks.
     fn claim(&self, count: u64) -> std::ops::Range<u64> {
+        let count = count.max(self.trial_claim.unwrap_or(1));
         let first = self.next_block.fetch_add(count, Ordering::Relaxed);
         first..(first + count).min(self.shape.block_count())
     }
@@ -160,7 +207,7 @@ impl Run {
     fn call_helpers(self: &Arc<Self>) {
         for _ in 0..self.unclaimed_blocks().min(worker_count() as u64 - 1) {
             let run = self.clone();
-            pool::spawn(move || run.help());
+            pool::helpers().inspect(|helpers| helpers.spawn(move || run.help()));
         }
     }
 
@@ -172,7 +219,7 @@ impl Run {
             }
             state.helpers += 1;
         }
-        Worker::work(self, None, &mut || ());
+        self.work(&mut || ());
         self.state().helpers -= 1;
         self.helper_left.notify_one();
     }

@@ -14,8 +14,8 @@ pub fn worker_count() -> usize {
     *COUNT
 }
 
-/// Runs a job on a helper, if there can be one. A launch finishes without.
-pub fn spawn(job: impl FnOnce() + Send + 'static) {
+/// The helpers, if there can be any. A launch finishes without.
+pub fn helpers() -> Option<&'static ThreadPool> {
     // A forked child inherits the pool without its threads, so it makes its own.
     static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
     let mut slot = POOL.lock().unwrap_or_else(PoisonError::into_inner);
@@ -25,7 +25,5 @@ pub fn spawn(job: impl FnOnce() + Send + 'static) {
         let pool = builder.thread_name(|index| format!("treadle-cpu-{index}")).build();
         *slot = pool.ok().map(|pool| (process, &*Box::leak(Box::new(pool))));
     }
-    if let Some((_, pool)) = *slot {
-        pool.spawn(job);
-    }
+    slot.map(|(_, pool)| pool)
 }

@@ -5,6 +5,7 @@
 //! waiting for a block that has not started: then the worker admits more, as many as a GPU holds.
 
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -31,6 +32,8 @@ pub struct Worker<'a> {
     pub checker: Option<&'a RefCell<Checker<'a>>>,
     /// What the launching thread must do now and then.
     attend: &'a mut dyn FnMut(),
+    /// The blocks that it has claimed and not yet admitted.
+    claimed: Range<u64>,
     /// Printed text that does not end a line yet.
     line: String,
     /// How many times threads were resumed since the last look.
@@ -48,8 +51,9 @@ impl<'a> Worker<'a> {
         checker: Option<&'a RefCell<Checker<'a>>>,
         attend: &'a mut dyn FnMut(),
     ) {
-        let line = String::new();
-        let mut worker = Self { run, checker, attend, line, turns: 0, stalls: 0, spins: 0 };
+        let (claimed, line) = Default::default();
+        let mut worker =
+            Self { run, checker, attend, claimed, line, turns: 0, stalls: 0, spins: 0 };
         let has_fibers = run.program.manifest.has_fibers;
         // The run has the error of a worker that stopped.
         let _ = if has_fibers { worker.run_fibers() } else { worker.run_loops() };
@@ -98,7 +102,7 @@ impl<'a> Worker<'a> {
             while let Some(block) = resident.get_mut(index) {
                 let status = block.round(self)?;
                 can_run |= status != Status::AtGridBarrier;
-                if status == Status::Ended && !block.start_next(self.run) {
+                if status == Status::Ended && !block.start_next(self) {
                     resident.swap_remove(index);
                 } else {
                     index += 1;
@@ -117,7 +121,7 @@ impl<'a> Worker<'a> {
                 std::thread::yield_now();
                 self.look_up()?;
             }
-            let has_room = wanted > resident.len() && self.run.unclaimed_blocks() > 0;
+            let has_room = wanted > resident.len() && self.has_blocks();
             if self.checker.is_some_and(|checker| checker.borrow_mut().take_has_stored())
                 || has_room
             {
@@ -130,10 +134,21 @@ impl<'a> Worker<'a> {
         }
     }
 
+    fn has_blocks(&self) -> bool {
+        !self.claimed.is_empty() || self.run.unclaimed_blocks() > 0
+    }
+
+    pub fn next_block(&mut self) -> Option<u64> {
+        if self.claimed.is_empty() {
+            self.claimed = self.run.claim(1);
+        }
+        self.claimed.next()
+    }
+
     fn admit(&mut self, resident: &mut Vec<Block<'a>>, wanted: usize) -> Result<(), Stopped> {
-        while resident.len() < wanted && self.run.unclaimed_blocks() > 0 {
+        while resident.len() < wanted && self.has_blocks() {
             let mut block = Block::new(self.run, self.checker).map_err(|error| self.fail(error))?;
-            if block.start_next(self.run) {
+            if block.start_next(self) {
                 resident.push(block);
             }
         }
