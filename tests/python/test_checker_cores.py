@@ -91,3 +91,14 @@ def test_lines_are_printed_once_and_in_order(tmp_path):
     """
     done = python(write(tmp_path / "p.py", program), TREADLE_TARGET="cpu", TREADLE_CPU_THREADS=4)
     assert done.stdout.split() == [str(block) for block in range(1024)]
+
+
+def test_an_array_of_many_megabytes_is_put_back_whole():
+    @checked
+    def kernel(a, found):
+        a[cuda.grid(1), :] += 1
+        found[0] = True
+
+    a = np.zeros((SIZE, 21))
+    kernel[BLOCKS, THREADS](a, np.zeros(1, bool))
+    assert (a == 1).all()

@@ -15,7 +15,7 @@ use treadle_runtime::{Error, ErrorRecord};
 
 use super::Run;
 use super::block::Wait;
-use super::mapping::Mapping;
+use super::mapping::{Mapping, Purpose};
 use crate::abi::Place;
 use crate::check::{BlockMemory, Checker};
 
@@ -111,7 +111,7 @@ impl<'a> Fibers<'a> {
         let frames = pages(run.shared_bytes.into());
         let stacks = frames + pages(u128::from(run.frame_bytes) * count as u128);
         let bytes = stacks + stack_bytes * count as u128;
-        let mapping = bytes.try_into().ok().and_then(Mapping::take).ok_or_else(|| {
+        let mapping = bytes.try_into().ok().and_then(|bytes| Mapping::take(Purpose::Block, bytes)).ok_or_else(|| {
             Error::Memory(format!(
                 "cannot reserve {bytes} bytes for the stacks, local arrays and shared arrays of one \
                  block of {}",
@@ -135,7 +135,7 @@ impl<'a> Fibers<'a> {
     /// cleared, so that a kernel that reads it too early does the same each time.
     pub fn begin_checking(&mut self, block: u64) {
         if let (Some(checker), Some(mapping)) = (self.checker, &mut self.mapping) {
-            mapping.clear(self.run.shared_bytes as usize);
+            mapping.bytes()[..self.run.shared_bytes as usize].fill(0);
             let shared = self.shared as u64..self.shared as u64 + self.run.shared_bytes;
             let private = self.frames as u64..mapping.addresses().end as u64;
             checker.borrow_mut().begin_block(block, BlockMemory { shared, private });
@@ -183,7 +183,7 @@ impl Drop for Fibers<'_> {
     fn drop(&mut self) {
         self.fibers.clear();
         if let Some(mapping) = self.mapping.take() {
-            mapping.recycle();
+            mapping.recycle(Purpose::Block);
         }
     }
 }

@@ -9,8 +9,15 @@ use std::ptr::null_mut;
 /// A mapping larger than this is not kept for the next launch.
 const MAX_KEPT_BYTES: usize = 128 << 20;
 
+/// What a mapping is for. A thread keeps one for each.
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Block,
+    Trial,
+}
+
 thread_local! {
-    static SPARE: Cell<Option<Mapping>> = const { Cell::new(None) };
+    static SPARE: [Cell<Option<Mapping>>; 2] = const { [Cell::new(None), Cell::new(None)] };
 }
 
 /// Page-aligned memory of unspecified contents.
@@ -18,8 +25,9 @@ pub struct Mapping(Range<usize>);
 
 impl Mapping {
     /// At least this many bytes, if the system has them.
-    pub fn take(bytes: usize) -> Option<Self> {
-        if let Some(spare) = SPARE.take().filter(|spare| spare.0.len() >= bytes) {
+    pub fn take(purpose: Purpose, bytes: usize) -> Option<Self> {
+        let spare = SPARE.with(|spare| spare[purpose as usize].take());
+        if let Some(spare) = spare.filter(|spare| spare.0.len() >= bytes) {
             return Some(spare);
         }
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
@@ -38,9 +46,9 @@ impl Mapping {
     }
 
     /// Keeps it for this thread's next [`take`](Self::take), unless it is large.
-    pub fn recycle(self) {
+    pub fn recycle(self, purpose: Purpose) {
         if self.0.len() <= MAX_KEPT_BYTES {
-            SPARE.set(Some(self));
+            SPARE.with(|spare| spare[purpose as usize].set(Some(self)));
         }
     }
 
@@ -48,10 +56,9 @@ impl Mapping {
         self.0.clone()
     }
 
-    /// Fills its first bytes with zeros.
-    pub fn clear(&mut self, bytes: usize) {
-        // SAFETY: the bytes are within the mapping, which nothing else is using.
-        unsafe { (self.0.start as *mut u8).write_bytes(0, bytes.min(self.0.len())) }
+    pub fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: the bytes are those of the mapping, which nothing else is using.
+        unsafe { std::slice::from_raw_parts_mut(self.0.start as *mut u8, self.0.len()) }
     }
 }
 

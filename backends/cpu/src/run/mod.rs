@@ -92,7 +92,10 @@ pub fn run(program: &Arc<Program>, launch: &Launch<'_>, host: &Host) -> Result<(
         let run = Run::new(program, launch, arguments.clone())?;
         let run = Arc::new(Run { trial_claim: Some(trial.least_claim()), ..run });
         match run.lead(host) {
-            Ok(()) if !run.state().has_clash => return Ok(()),
+            Ok(()) if !run.state().has_clash => {
+                trial.accept();
+                return Ok(());
+            }
             Err(Error::Interrupted) => return Err(Error::Interrupted),
             _ => trial.undo(),
         }
@@ -207,7 +210,7 @@ impl Run {
     fn call_helpers(self: &Arc<Self>) {
         for _ in 0..self.unclaimed_blocks().min(worker_count() as u64 - 1) {
             let run = self.clone();
-            pool::helpers().inspect(|helpers| helpers.spawn(move || run.help()));
+            pool::spawn(move || run.help());
         }
     }
 

@@ -14,8 +14,8 @@ pub fn worker_count() -> usize {
     *COUNT
 }
 
-/// The helpers, if there can be any. A launch finishes without.
-pub fn helpers() -> Option<&'static ThreadPool> {
+/// Runs a job on a helper, if there can be one. A launch finishes without.
+pub fn spawn(job: impl FnOnce() + Send + 'static) {
     // A forked child inherits the pool without its threads, so it makes its own.
     static POOL: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
     let mut slot = POOL.lock().unwrap_or_else(PoisonError::into_inner);
@@ -25,5 +25,7 @@ pub fn helpers() -> Option<&'static ThreadPool> {
         let pool = builder.thread_name(|index| format!("treadle-cpu-{index}")).build();
         *slot = pool.ok().map(|pool| (process, &*Box::leak(Box::new(pool))));
     }
-    slot.map(|(_, pool)| pool)
+    if let Some((_, pool)) = *slot {
+        pool.spawn(job);
+    }
 }

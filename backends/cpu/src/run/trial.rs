@@ -7,25 +7,30 @@
 
 #![allow(unsafe_code)]
 
-use std::slice;
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+use std::{iter, slice, thread};
 
-use rayon::prelude::*;
 use treadle_runtime::Launch;
 
-use super::{Program, pool, worker_count};
+use super::mapping::{Mapping, Purpose};
+use super::{Program, worker_count};
 use crate::check::Arguments;
 
 /// Keeping more than this for each thread would take longer than the cores save.
 const MAX_KEPT_BYTES: u64 = 4096;
-const PIECE_BYTES: usize = 64 << 10;
+/// Copying this much repays starting a thread.
+const PIECE_BYTES: usize = 4 << 20;
 /// A worker claims about this many threads at once, so that few pages are in several shadows.
 const THREADS_OF_A_CLAIM: u64 = 1 << 16;
 
-/// What is needed to run a launch again: the arrays that it both reads and writes, in pieces with
-/// their addresses. What it only writes, it writes again.
+/// What is needed to run a launch again: the arrays that it both reads and writes. What it only
+/// writes, it writes again.
 pub struct Trial<'a> {
-    pieces: Vec<(u64, Vec<u8>)>,
     launch: &'a Launch<'a>,
+    /// Each array's address, and where its bytes are in `copies`.
+    arrays: Vec<(u64, Range<usize>)>,
+    copies: Mapping,
 }
 
 impl<'a> Trial<'a> {
@@ -44,24 +49,24 @@ impl<'a> Trial<'a> {
         }
         let updated = launch.arguments.buffers.iter().filter(|own| arguments.is_updated(own.word));
         let threads = shape.block_count().saturating_mul(shape.threads_per_block());
-        let (mut room, mut pieces) = (threads.saturating_mul(MAX_KEPT_BYTES), vec![]);
+        let (mut arrays, mut end) = (vec![], 0);
         for array in updated.map(|buffer| &buffer.array) {
             // The gaps of any other array are not the launch's to put back.
             let is_dense = array.is_c_contiguous() || array.is_f_contiguous();
-            let span = is_dense.then(|| array.byte_span())?;
-            room = room.checked_sub(span.end - span.start)?;
-            let piece = |start: u64| (start, PIECE_BYTES.min((span.end - start) as usize));
-            pieces.extend(span.clone().step_by(PIECE_BYTES).map(piece));
+            let (span, start) = (is_dense.then(|| array.byte_span())?, end);
+            end += (span.end - span.start) as usize;
+            arrays.extend((start < end).then_some((span.start, start..end)));
         }
-        let copy = |&(start, bytes): &(u64, usize)| {
-            // SAFETY: the piece is part of an argument, which the launch keeps alive.
-            (start, unsafe { slice::from_raw_parts(start as *const u8, bytes) }.to_vec())
-        };
-        let pieces = match pieces.len() > worker_count() {
-            true => pool::helpers()?.install(|| pieces.par_iter().map(copy).collect()),
-            false => pieces.iter().map(copy).collect(),
-        };
-        Some(Self { pieces, launch })
+        if end as u64 > threads.saturating_mul(MAX_KEPT_BYTES) {
+            return None;
+        }
+        let mut copies = Mapping::take(Purpose::Trial, end.max(1))?;
+        for (address, place) in &arrays {
+            // SAFETY: these are the bytes of an argument, which the launch keeps alive.
+            let array = unsafe { slice::from_raw_parts(*address as *const u8, place.len()) };
+            copy(array, &mut copies.bytes()[place.clone()]);
+        }
+        Some(Self { launch, arrays, copies })
     }
 
     /// The fewest blocks that a worker claims at once.
@@ -71,11 +76,31 @@ impl<'a> Trial<'a> {
         share.min(THREADS_OF_A_CLAIM / shape.threads_per_block()).max(1)
     }
 
+    /// Ends a trial whose results stand.
+    pub fn accept(self) {
+        self.copies.recycle(Purpose::Trial);
+    }
+
     /// Puts the arrays back, once the workers have left.
-    pub fn undo(self) {
-        for (start, bytes) in self.pieces {
-            // SAFETY: the bytes came from an argument that is still alive, and that may be written.
-            unsafe { (start as *mut u8).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+    pub fn undo(mut self) {
+        for (address, place) in self.arrays {
+            // SAFETY: these are the bytes of an argument that is still alive, and may be written.
+            let array = unsafe { slice::from_raw_parts_mut(address as *mut u8, place.len()) };
+            copy(&self.copies.bytes()[place], array);
         }
     }
+}
+
+/// It starts threads of its own, since those of the pool may be held by another launch.
+fn copy(from: &[u8], to: &mut [u8]) {
+    let pieces = Mutex::new(to.chunks_mut(PIECE_BYTES).zip(from.chunks(PIECE_BYTES)));
+    let next = || pieces.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || iter::from_fn(next).for_each(|(to, from)| to.copy_from_slice(from));
+    thread::scope(|scope| {
+        for _ in 1..worker_count().min(from.len() / PIECE_BYTES) {
+            // The others do the share of a thread that cannot be started.
+            let _ = thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
 }
