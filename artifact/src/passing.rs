@@ -78,7 +78,7 @@ impl Passing {
 
     /// Pushes the words of a value, or says why it does not fit.
     pub(crate) fn push(&self, value: &HostValue, out: &mut Arguments) -> Result<(), String> {
-        let unfit = || format!("expected {self}, not {}", value.describe());
+        let unfit = || value.unfit_for(self);
         match (self, value) {
             (Self::None, HostValue::None) => {}
             (Self::Text(wanted), HostValue::Str(text)) if **wanted == **text => {}

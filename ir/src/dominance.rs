@@ -65,17 +65,15 @@ impl Dominance {
     pub fn of(graph: &DiGraph<(), ()>) -> Option<Self> {
         let count = graph.node_count();
         let tree = DominatorTree::of(graph, 0..count);
-        let mut parents = vec![0];
-        for node in 1..count {
-            parents.push(tree.parent(node).filter(|&parent| parent < node)?);
-        }
+        let parent = |node| tree.parent(node).filter(|&parent| parent < node);
         let mut frontiers = vec![vec![]; count];
         for node in 1..count {
+            let above = parent(node)?;
             for predecessor in graph.neighbors_directed(NodeIndex::new(node), Direction::Incoming) {
                 let mut runner = predecessor.index();
-                while runner != parents[node] && frontiers[runner].last() != Some(&node) {
+                while runner != above && frontiers[runner].last() != Some(&node) {
                     frontiers[runner].push(node);
-                    runner = parents[runner];
+                    runner = parent(runner)?;
                 }
             }
         }

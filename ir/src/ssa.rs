@@ -141,16 +141,10 @@ impl Origins {
             let predecessors = graph.neighbors_directed(NodeIndex::new(block), Direction::Incoming);
             return predecessors.map(NodeIndex::index).collect();
         }
-        let is_earlier =
-            |&other: &usize| dominance.tree.pre_order(other) < dominance.tree.pre_order(block);
+        let tree = &dominance.tree;
+        let is_earlier = |&other: &usize| tree.pre_order(other) < tree.pre_order(block);
         let earlier = &self.all[..self.all.partition_point(is_earlier)];
-        vec![
-            earlier
-                .iter()
-                .copied()
-                .rfind(|&other| dominance.tree.dominates(other, block))
-                .unwrap_or(0),
-        ]
+        vec![earlier.iter().copied().rfind(|&other| tree.dominates(other, block)).unwrap_or(0)]
     }
 }
 

@@ -29,7 +29,7 @@ impl Bytes {
     }
 }
 
-/// The bytes that were written, and those accessed in any way, by the number of their page.
+/// The bytes that were written, and those that were read, by the number of their page.
 #[derive(Default)]
 pub struct Footprint(pub FxHashMap<u64, Box<[Bytes; 2]>>);
 
@@ -41,11 +41,13 @@ impl Footprint {
             match self.0.entry(number) {
                 Entry::Vacant(place) => drop(place.insert(page)),
                 Entry::Occupied(place) => {
-                    let ([written, touched], [also_written, also_touched]) =
+                    let ([written, read], [also_written, also_read]) =
                         (&mut **place.into_mut(), &*page);
-                    clashes |= written.meets(also_touched) || touched.meets(also_written);
+                    clashes |= written.meets(also_written)
+                        || written.meets(also_read)
+                        || read.meets(also_written);
                     written.join(also_written);
-                    touched.join(also_touched);
+                    read.join(also_read);
                 }
             }
         }

@@ -142,10 +142,10 @@ impl Shadow {
         was_written
     }
 
-    /// The second layer of a pair has only cells that the first has.
     pub fn footprint(&self) -> Footprint {
+        // The second layer of a pair has only cells that the first has.
         let of_page = |(&number, &place): (&u64, &usize)| {
-            let layers = [&[STORES, UPDATES][..], &[STORES, UPDATES, LOADS]];
+            let layers = [&[STORES, UPDATES][..], &[LOADS]];
             (number, layers.map(|layers| self.pages[place].bytes_in(layers)).into())
         };
         Footprint(self.places.iter().map(of_page).collect())

@@ -2,8 +2,8 @@
 //!
 //! In a *trial* each worker has a checker of its own, and at the end their footprints are compared.
 //! If none found a bug and none touched what another wrote, the order of the blocks made no
-//! difference. Otherwise the arrays are put back and the launch runs again on one core, so a report
-//! never depends on timing.
+//! difference. Otherwise the arrays that it updated are put back and the launch runs again on one
+//! core, so a report never depends on timing.
 
 #![allow(unsafe_code)]
 
@@ -17,8 +17,8 @@ use super::mapping::{Mapping, Purpose};
 use super::{Program, worker_count};
 use crate::check::Arguments;
 
-/// Keeping more than this for each thread would take longer than the cores save.
-const MAX_KEPT_BYTES: u64 = 4096;
+/// Copying more would take longer than the cores save.
+const MAX_COPIED_BYTES_A_THREAD: u64 = 4096;
 /// Copying this much repays starting a thread.
 const PIECE_BYTES: usize = 4 << 20;
 /// A worker claims about this many threads at once, so that few pages are in several shadows.
@@ -57,7 +57,7 @@ impl<'a> Trial<'a> {
             end += (span.end - span.start) as usize;
             arrays.extend((start < end).then_some((span.start, start..end)));
         }
-        if end as u64 > threads.saturating_mul(MAX_KEPT_BYTES) {
+        if end as u64 > threads.saturating_mul(MAX_COPIED_BYTES_A_THREAD) {
             return None;
         }
         let mut copies = Mapping::take(Purpose::Trial, end.max(1))?;
