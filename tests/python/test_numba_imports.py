@@ -50,7 +50,7 @@ PROGRAM = """
     assert type(double).__module__.startswith("treadle.")
     assert total(double(x)) == 24
 
-    from numba.core.errors import NumbaError, TypingError
+    from numba.core.errors import LoweringError, NumbaError, TypingError, UnsupportedError
     from numba.cuda import config, literal_unroll
     from numba.cuda.cudadrv import driver, runtime
 
@@ -59,6 +59,8 @@ PROGRAM = """
     assert cuda.runtime.get_version() == runtime.get_version() == driver.driver.get_version()
     assert (11, 4) <= runtime.get_version() < (99, 0)
 
+    assert issubclass(treadle.errors.LoweringError, LoweringError)
+    assert issubclass(treadle.errors.UnsupportedError, UnsupportedError)
     try:
         jit(lambda x: x.absent)[1, 1](x)
     except TypingError as error:
