@@ -81,7 +81,7 @@ impl Compiler {
             }
         }
         let extensions = answers.iter().map(|(entry, _)| &entry.extension);
-        match self.registry.prevailing(extensions, || format!("a type for {}", what())) {
+        match self.registry.break_tie(extensions, || format!("a type for {}", what())) {
             Ok(winner) => winner.map(|index| answers.swap_remove(index).1),
             Err(clash) => Some(Err(clash.message.clone())),
         }
@@ -92,7 +92,7 @@ impl Compiler {
         let own = self.registry.boxings.iter().filter(|(other, _)| *other == family);
         let winner = self
             .registry
-            .prevailing(own.clone().map(|(_, e)| &e.extension), || format!("boxing of {ty}"));
+            .break_tie(own.clone().map(|(_, e)| &e.extension), || format!("boxing of {ty}"));
         let winner = winner.map_err(|clash| clash.message.clone())?;
         let entry = winner.and_then(|index| own.clone().nth(index)).map(|(_, entry)| entry);
         entry.ok_or_else(|| format!("a value of type {ty} cannot be passed to a kernel"))
@@ -110,10 +110,10 @@ impl Compiler {
         if own.len() != types.len() {
             return None;
         }
-        let rivals = || self.registry.boxings.iter().map(|(_, entry)| &entry.extension);
+        let boxers = || self.registry.boxings.iter().map(|(_, entry)| &entry.extension);
         let of_type = |(own, ty)| {
             let entry = self.boxing(ty).ok()?;
-            let is_beaten = rivals().any(|rival| self.registry.beats(rival, &entry.extension));
+            let is_beaten = boxers().any(|other| self.registry.beats(other, &entry.extension));
             entry.run(|boxing| boxing.shortcut(self, own, ty)).ok()?.filter(|_| !is_beaten)
         };
         let each: Vec<_> = own.iter().zip(types).map(of_type).collect::<Option<_>>()?;

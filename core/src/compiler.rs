@@ -1,6 +1,6 @@
 //! A set of extensions, and the steps from a function to a finished draft.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use treadle_ir::{Constant, Diagnostic, ErrorKind, FunctionRef, Name, Span};
@@ -17,8 +17,11 @@ use crate::{
 /// The registries, filled by a chosen set of extensions. It never changes once built.
 #[derive(Clone)]
 pub struct Compiler {
-    pub(crate) registry: Registry,
+    pub(crate) registry: Arc<Registry>,
+    /// The name and version of each extension.
     extensions: Vec<(Name, Name)>,
+    /// The registered options that have been set.
+    pub(crate) options: BTreeMap<Name, Constant>,
 }
 
 /// What one extension has registered.
@@ -41,7 +44,8 @@ pub struct Registration {
 impl Compiler {
     /// A compiler with exactly these extensions, in whatever order they are given.
     pub fn new<'a>(extensions: impl IntoIterator<Item = &'a Extension>) -> Result<Self> {
-        let mut compiler = Self { registry: Registry::default(), extensions: vec![] };
+        let mut compiler =
+            Self { registry: Arc::default(), extensions: vec![], options: BTreeMap::new() };
         compiler.install("core", env!("CARGO_PKG_VERSION"), |registry| {
             registry.model(|_: &ConstantType| Ok(Model::new()));
             registry.model(|_: &ClassType| Ok(Model::new()));
@@ -69,16 +73,22 @@ impl Compiler {
     ) -> Result<()> {
         self.uninstall(name);
         self.extensions.push((name.into(), version.into()));
-        self.registry.installing = name.into();
-        guard(name, || install(&mut self.registry)).inspect_err(|_| self.uninstall(name))
+        let registry = Arc::make_mut(&mut self.registry);
+        registry.installing = name.into();
+        guard(name, || install(registry)).inspect_err(|_| self.uninstall(name))
     }
 
     /// Removes an extension, if it is there.
     pub fn uninstall(&mut self, name: &str) {
         if let Some(index) = self.extensions.iter().position(|(other, _)| **other == *name) {
             self.extensions.remove(index);
-            self.registry.remove(name);
+            Arc::make_mut(&mut self.registry).remove(name);
         }
+    }
+
+    /// Whether two compilers differ at most in the values of their options.
+    pub fn shares_registries(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.registry, &other.registry)
     }
 
     /// The names of its extensions.
@@ -210,7 +220,8 @@ impl TypedKernel {
             // It captures an array that is not small.
             return self.lower_entry(Specialization { small: false, ..specialization });
         }
-        passes::finish(writer, self.target).map_err(|error| error.at(&self.root.ir.span))
+        passes::finish(writer, &self.compiler, self.target)
+            .map_err(|error| error.at(&self.root.ir.span))
     }
 }
 

@@ -143,7 +143,7 @@ impl Compiler {
         let depth = depth.checked_sub(1).ok_or_else(too_deep)?;
         let entry = self
             .registry
-            .sole(self.registry.models.get(&ty.family()), || format!("a model of {ty}"))?;
+            .winner(self.registry.models.get(&ty.family()), || format!("a model of {ty}"))?;
         let missing = || Diagnostic::new(ErrorKind::Extension, format!("{ty} has no data model"));
         let model = entry.ok_or_else(missing)?.run(|model| model(ty))??;
         *members += model.members.len();

@@ -4,7 +4,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use smallvec::SmallVec;
 use treadle_core::draft::Draft;
-use treadle_core::ir::{FunctionRef, ParameterKind};
+use treadle_core::ir::{Constant, FunctionRef, ParameterKind};
 use treadle_core::{Compiler, Cost, Options, Specialization, Type, Typing};
 use treadle_driver::LinkInput;
 use treadle_frontend::Module;
@@ -65,6 +65,13 @@ impl Kernel {
     pub fn from_source(path: &str, text: &str, name: &str) -> Result<Self, Error> {
         let function = Module::parse(path, text)?.function(name)?;
         Ok(Self::new(standard_compiler()?, function, KernelOptions::default()))
+    }
+
+    /// The same kernel with an option that an extension has registered, as in
+    /// `cuda.jit(name=value)`.
+    pub fn with_option(&self, name: &str, value: Constant) -> Result<Self, Error> {
+        let compiler = Arc::new(self.compiler.with_option(name, value)?);
+        Ok(Self::new(compiler, self.function.clone(), self.options().clone()))
     }
 
     /// Its compiler.

@@ -248,7 +248,7 @@ impl<'a> Builder<'a> {
         let (registry, target) = (&self.typing.compiler.registry, self.typing.target.name);
         let name = &operation.name;
         let find = |target: &str| {
-            registry.sole(registry.lowerings.get(&(name.clone(), target.into())), || {
+            registry.winner(registry.lowerings.get(&(name.clone(), target.into())), || {
                 format!("a lowering of {name}")
             })
         };

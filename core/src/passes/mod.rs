@@ -14,12 +14,15 @@ mod slots;
 mod verify;
 mod versioning;
 
-use crate::Result;
-use crate::TargetInfo;
 use crate::draft::{Draft, Writer};
+use crate::{Compiler, Result, TargetInfo};
 
 /// Runs every pass, leaving a draft with no early op.
-pub(crate) fn finish(mut writer: Writer, target: TargetInfo) -> Result<Draft> {
+pub(crate) fn finish(
+    mut writer: Writer,
+    _compiler: &Compiler,
+    target: TargetInfo,
+) -> Result<Draft> {
     verify::run(&writer.draft)?;
     writer.simplify()?;
     access::run(&mut writer)?;

@@ -2,8 +2,10 @@
 
 mod extension;
 pub mod keys;
+mod options;
 
 use std::any::TypeId;
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -85,6 +87,7 @@ pub struct Registry {
     pub(crate) lowerings: FxHashMap<(Name, Name), Vec<Entry<LoweringFn>>>,
     pub(crate) models: FxHashMap<TypeId, Vec<Entry<ModelFn>>>,
     pub(crate) boxings: Vec<(TypeId, Entry<dyn Boxing>)>,
+    options: BTreeMap<Name, Vec<Entry<options::KernelOption>>>,
     /// Pairs of an extension and one that it overrides.
     overrides: Vec<(Name, Name)>,
 }
@@ -260,19 +263,22 @@ impl Registry {
         self.lowerings.values_mut().for_each(|all| all.retain(|entry| stays(&entry.extension)));
         self.models.values_mut().for_each(|all| all.retain(|entry| stays(&entry.extension)));
         self.boxings.retain(|(_, entry)| stays(&entry.extension));
+        self.options.values_mut().for_each(|all| all.retain(|entry| stays(&entry.extension)));
+        self.options.retain(|_, all| !all.is_empty());
         self.overrides.retain(|(owner, _)| stays(owner));
     }
 
-    /// Which of some equally good offers wins, given the extension behind each.
-    pub(crate) fn prevailing<'a>(
+    /// The index of the offer that wins a tie, given the extension behind each. It is an error if
+    /// two extensions remain that no other overrides.
+    pub(crate) fn break_tie<'a>(
         &self,
-        rivals: impl Iterator<Item = &'a Name> + Clone,
+        extensions: impl Iterator<Item = &'a Name> + Clone,
         what: impl FnOnce() -> String,
     ) -> Result<Option<usize>> {
-        let beaten = |a| rivals.clone().any(|b| self.beats(b, a));
-        let mut standing = rivals.clone().enumerate().filter(|(_, rival)| !beaten(rival));
-        let Some((index, first)) = standing.next() else { return Ok(None) };
-        let Some((_, second)) = standing.find(|(_, rival)| *rival != first) else {
+        let is_overridden = |a| extensions.clone().any(|b| self.beats(b, a));
+        let mut remaining = extensions.clone().enumerate().filter(|(_, name)| !is_overridden(name));
+        let Some((index, first)) = remaining.next() else { return Ok(None) };
+        let Some((_, second)) = remaining.find(|(_, name)| *name != first) else {
             return Ok(Some(index));
         };
         let problem = format!("the extensions '{first}' and '{second}' both offer {}", what());
@@ -280,14 +286,14 @@ impl Registry {
             .note("remove one, or have one declare that it overrides the other"))
     }
 
-    /// The entry that prevails among some.
-    pub(crate) fn sole<'a, T: ?Sized>(
+    /// The entry to use among those registered under one key.
+    pub(crate) fn winner<'a, T: ?Sized>(
         &self,
         entries: Option<&'a Vec<Entry<T>>>,
         what: impl FnOnce() -> String,
     ) -> Result<Option<&'a Entry<T>>> {
         let entries = entries.map_or(&[][..], Vec::as_slice);
-        let winner = self.prevailing(entries.iter().map(|entry| &entry.extension), what)?;
-        Ok(winner.map(|index| &entries[index]))
+        let index = self.break_tie(entries.iter().map(|entry| &entry.extension), what)?;
+        Ok(index.map(|index| &entries[index]))
     }
 }

@@ -33,9 +33,7 @@ impl Typing<'_> {
         let best = offers.iter().map(|offer| offer.0).min();
         offers.retain(|offer| Some(offer.0) == best);
         let what = || format!("a conversion from {from} to {to}");
-        Ok(registry
-            .prevailing(offers.iter().map(|offer| offer.2), what)?
-            .map(|index| offers[index]))
+        Ok(registry.break_tie(offers.iter().map(|offer| offer.2), what)?.map(|index| offers[index]))
     }
 
     pub(crate) fn convert_term(&self, term: &Term, to: &Type) -> Result<Term> {
@@ -82,7 +80,7 @@ impl Typing<'_> {
         }
         offers.dedup_by(|later, earlier| later.1 == earlier.1);
         let what = || format!("a unification of {a} and {b}");
-        if let Some(index) = registry.prevailing(offers.iter().map(|offer| offer.0), what)? {
+        if let Some(index) = registry.break_tie(offers.iter().map(|offer| offer.0), what)? {
             return Ok(Some(offers.swap_remove(index).1));
         }
         let [plain_a, plain_b] = [a, b].map(|ty| ty.decays_to().unwrap_or_else(|| ty.clone()));

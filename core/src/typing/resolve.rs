@@ -92,7 +92,7 @@ impl Typing<'_> {
                 }
             }
             let what = || report::describe_call(function, arguments, keywords);
-            if let Some(index) = registry.prevailing(accepted.iter().map(|a| a.0), what)? {
+            if let Some(index) = registry.break_tie(accepted.iter().map(|a| a.0), what)? {
                 return Ok(Some(accepted.swap_remove(index).1));
             }
         }

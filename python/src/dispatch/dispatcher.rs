@@ -13,8 +13,8 @@ use treadle_jit::{HostValue, Kernel, KernelOptions, LaunchShape, Prepared};
 
 use super::configuration::{Configuration, Configured};
 use super::inspect::Overload;
-use super::options::kernel_options;
-use crate::compile::{Function, TypeHandle, current_compiler, to_exception, until_settled};
+use super::options::{RegisteredOptions, kernel_options};
+use crate::compile::{Function, TypeHandle, to_exception, until_settled};
 use crate::extending::write_back;
 use crate::host;
 
@@ -23,6 +23,7 @@ use crate::host;
 struct State {
     function: FunctionRef,
     options: KernelOptions,
+    registered: RegisteredOptions,
     /// The counts of positional arguments that need no binding.
     plain_counts: Option<RangeInclusive<usize>>,
     /// One kernel for each compiler or definition that something was compiled with, newest first.
@@ -48,9 +49,11 @@ impl Dispatcher {
 
     /// The kernel that compiles, which sees every extension defined so far.
     pub fn compiling_kernel(&self, py: Python<'_>) -> PyResult<Arc<Kernel>> {
-        let (compiler, state) = (current_compiler(py)?, self.state()?);
-        let is_current =
-            |kernel: &&Arc<Kernel>| state.is_defined && Arc::ptr_eq(kernel.compiler(), &compiler);
+        let state = self.state()?;
+        let compiler = state.registered.compiler(py)?;
+        let is_current = |kernel: &&Arc<Kernel>| {
+            state.is_defined && kernel.compiler().shares_registries(&compiler)
+        };
         if let Some(kernel) = state.kernels.first().filter(is_current) {
             return Ok(kernel.clone());
         }
@@ -156,6 +159,7 @@ impl Dispatcher {
         self.set_state(State {
             function: function.body.clone(),
             options: KernelOptions { signatures, ..kernel_options(options)? },
+            registered: RegisteredOptions::read(options)?,
             plain_counts: plain_counts.map(|(fewest, most)| fewest..=most),
             kernels: self.state().map(|state| state.kernels.clone()).unwrap_or_default(),
             is_defined: false,

@@ -12,7 +12,7 @@ use treadle_jit::nvptx::{Abi, Export};
 use treadle_jit::{Backend, CpuTarget, Form, NvptxTarget, Specialization, Target};
 use treadle_runtime::Space;
 
-use super::options::{compile_options, kernel_options};
+use super::options::{RegisteredOptions, compile_options, kernel_options};
 use crate::compile::{
     Function, TypeHandle, current_compiler, to_compile_error, to_exception, until_settled,
 };
@@ -156,7 +156,7 @@ impl Compilation {
         compute_capability: Option<(u32, u32)>,
     ) -> PyResult<Self> {
         let py = options.py();
-        let options = compile_options(options)?;
+        let (registered, options) = (RegisteredOptions::read(options)?, compile_options(options)?);
         let arguments: Vec<_> = arguments.into_iter().map(|handle| handle.0).collect();
         let compile = |compiler: Arc<Compiler>| {
             let target: Box<dyn Target> = match compute_capability {
@@ -167,7 +167,7 @@ impl Compilation {
             Ok(Self { typed, target })
         };
         until_settled(|| {
-            let compiler = current_compiler(py)?;
+            let compiler = registered.compiler(py)?;
             py.detach(|| compile(compiler)).map_err(to_compile_error)
         })
     }

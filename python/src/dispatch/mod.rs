@@ -13,6 +13,8 @@ pub(crate) use options::link_input;
 
 pub(crate) fn populate(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(command::command_line, module)?)?;
+    module.add_function(wrap_pyfunction!(options::registered_options, module)?)?;
+    module.add_function(wrap_pyfunction!(options::check_registered_options, module)?)?;
     module.add_class::<artifact::Artifact>()?;
     module.add_class::<configuration::Configured>()?;
     module.add_class::<dispatcher::Dispatcher>()?;

@@ -1,9 +1,46 @@
 //! Reads the options that `treadle.cuda._options` has checked.
 
+use std::sync::Arc;
+
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use treadle_core::ir::Constant;
 use treadle_jit::driver::{LinkInput, LinkKind};
-use treadle_jit::{KernelOptions, Options};
+use treadle_jit::{Compiler, KernelOptions, Options};
+
+use crate::compile::{constant_of, current_compiler};
+
+/// The values given for options that extensions have registered.
+#[derive(Clone)]
+pub(super) struct RegisteredOptions(Vec<(String, Constant)>);
+
+impl RegisteredOptions {
+    pub fn read(options: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let given: Vec<(String, Bound<'_, PyAny>)> = options.getattr("registered")?.extract()?;
+        let read = given.into_iter().map(|(name, value)| Ok((name, constant_of(&value)?)));
+        read.collect::<PyResult<_>>().map(Self)
+    }
+
+    /// The current compiler, with these options set.
+    pub fn compiler(&self, py: Python<'_>) -> PyResult<Arc<Compiler>> {
+        self.0.iter().try_fold(current_compiler(py)?, |compiler, (name, value)| {
+            let set = compiler.with_option(name, value.clone());
+            set.map(Arc::new).map_err(|error| PyValueError::new_err(error.message.clone()))
+        })
+    }
+}
+
+/// The names of the options that extensions have registered.
+#[pyfunction]
+pub(super) fn registered_options(py: Python<'_>) -> PyResult<Vec<String>> {
+    Ok(current_compiler(py)?.option_names().map(String::from).collect())
+}
+
+/// Raises if an extension refuses the value given for its option.
+#[pyfunction]
+pub(super) fn check_registered_options(options: &Bound<'_, PyAny>) -> PyResult<()> {
+    RegisteredOptions::read(options)?.compiler(options.py()).map(drop)
+}
 
 /// What the compiler is asked for.
 pub(super) fn compile_options(options: &Bound<'_, PyAny>) -> PyResult<Options> {

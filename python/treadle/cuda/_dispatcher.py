@@ -182,7 +182,9 @@ class Dispatcher(_native.Dispatcher, Portable):
     @property
     def targetoptions(self) -> dict[str, Any]:
         """Its options by name."""
-        return {**self.options._asdict(), "device": self.device}
+        fixed = self.options._asdict()
+        registered = dict(fixed.pop("registered"))
+        return {**fixed, **registered, "device": self.device}
 
     @property
     def overloads(self) -> dict[tuple[Type, ...], CompiledKernel]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import operator
 from typing import Any, NamedTuple
 
+from treadle import _native
+
 from ._linking import LinkableCode, as_linkable
 
 _CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
@@ -31,25 +33,36 @@ class Options(NamedTuple):
     shared_memory_carveout: int | None = None
     link: tuple[LinkableCode, ...] = ()
     extensions: tuple[Any, ...] = ()
+    registered: tuple[tuple[str, Any], ...] = ()
+    """The values given for options that extensions have registered."""
+
+
+_FIXED = {*Options._fields, *_WITHOUT_EFFECT} - {"registered"}
 
 
 def read_options(given: dict[str, Any], defaults: Options | None = None) -> Options:
     """Check what the user wrote. An option that is `None` has its default."""
-    unknown = sorted(given.keys() - {*Options._fields, *_WITHOUT_EFFECT})
-    if unknown:
-        known = ", ".join(sorted({*Options._fields, *_WITHOUT_EFFECT}))
-        raise TypeError(f"there is no option {unknown[0]!r}; the options are {known}")
+    others = sorted(given.keys() - _FIXED)
+    registered = _native.registered_options() if others else []
+    for name in others:
+        if name not in registered:
+            known = ", ".join(sorted({*_FIXED, *registered}))
+            raise TypeError(f"there is no option {name!r}; the options are {known}")
     inline = given.get("inline")
     if inline not in (None, True, False, "always", "never") and not callable(inline):
         raise ValueError(f"inline is True, False, 'always' or 'never', not {inline!r}")
     read = {
         name: _READERS.get(name, _flag)(name, value)
         for name, value in given.items()
-        if value is not None and name not in _WITHOUT_EFFECT
+        if value is not None and name in _FIXED and name not in _WITHOUT_EFFECT
     }
     if "debug" in read:
         read.setdefault("boundscheck", read["debug"])
-    return (defaults or Options())._replace(**read)
+    options = (defaults or Options())._replace(**read)
+    if values := {name: given[name] for name in others if given[name] is not None}:
+        options = options._replace(registered=tuple((dict(options.registered) | values).items()))
+        _native.check_registered_options(options)
+    return options
 
 
 def _flag(name: str, value: Any) -> bool:
