@@ -1,7 +1,7 @@
 //! Folds constants and identities as ops are written, so that lowerings can see constant sizes.
 
 use treadle_runtime::Scalar;
-use treadle_runtime::size::{Geometry, IntOp, Relation, Sign};
+use treadle_runtime::size::{IntOp, Relation, Sign};
 
 use super::{OpKind, Register, Writer};
 
@@ -17,7 +17,7 @@ impl Writer {
             (OpKind::Int(op, _), &[a, b]) => self.fold_int(*op, a, b),
             (OpKind::Float(op), _) => {
                 let values: Option<Vec<_>> = operands.iter().map(|r| r.as_float()).collect();
-                Some(Register::float(to, op.apply(&values?)?))
+                Some(Register::float(to, op.apply_in(to, &values?)?))
             }
             (OpKind::Compare(relation, sign), &[a, b]) => fold_compare(*relation, *sign, a, b),
             (OpKind::Convert(sign), &[value]) => self.fold_convert(*sign, value, to),
@@ -31,13 +31,6 @@ impl Writer {
                 (*step == 0 || index.bits() == Some(0)).then_some(pointer)
             }
             (OpKind::Within, &[value, ..]) => value.bits().map(|_| value),
-            (OpKind::Geometry(geometry, axis), _) => {
-                match (geometry, self.draft.specialization.block?[usize::from(*axis)]) {
-                    (Geometry::BlockSize, size) => Some(Register::int(to, size.into())),
-                    (Geometry::Thread, 1) => Some(Register::int(to, 0)),
-                    _ => None,
-                }
-            }
             _ => None,
         }
     }

@@ -14,6 +14,7 @@ mod control;
 mod fold;
 mod memory;
 mod op;
+mod provenance;
 mod rewrite;
 mod writer;
 
@@ -28,6 +29,7 @@ pub use op::{
     AtomicOp, Attribute, Attributes, Edge, Effects, GenericOp, MemoryAccess, NoWrap, Op, OpKind,
     ResultType, Terminator,
 };
+pub use provenance::{Provenance, Root};
 pub use rewrite::Rewriter;
 pub use writer::Writer;
 

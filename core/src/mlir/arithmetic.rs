@@ -63,11 +63,13 @@ impl<'c> Factory<'c> {
             FloatOp::MulAdd => ("", "fma"),
         };
         if intrinsic.is_empty() {
-            let flags = match fast {
-                true => "#arith.fastmath<reassoc,nsz,arcp,contract,afn>",
-                false => "#arith.fastmath<contract>",
-            };
-            return Ok((plain, self.named([("fastmath", self.parse(flags)?)])));
+            // Without `contract` LLVM fuses nothing, and its PTX names a rounding mode, which
+            // forbids ptxas to.
+            if !fast {
+                return Ok((plain, vec![]));
+            }
+            let flags = self.parse("#arith.fastmath<reassoc,nsz,arcp,contract,afn>")?;
+            return Ok((plain, self.named([("fastmath", flags)])));
         }
         let call =
             GenericOp::intrinsic(&format!("llvm.{intrinsic}.f{}", scalar.bits()), op.arity());

@@ -2,7 +2,9 @@
 //!
 //! In a disjoint launch a parameter that is never written is `noalias readonly`. One that is
 //! written is `noalias` only if no op synchronises, because LLVM moves such accesses across
-//! barriers. An op that the compiler cannot see into counts as a write.
+//! barriers. None is if the kernel has a device or system fence: the host or another kernel may
+//! then be writing it, and loads must stay where they are. An op that the compiler cannot see into
+//! counts as a write.
 
 use rustc_hash::FxHashSet;
 use smallvec::smallvec;
@@ -10,18 +12,26 @@ use treadle_ir::ErrorKind;
 use treadle_runtime::size::Relation;
 use treadle_runtime::{Access, Scalar};
 
-use super::provenance::{Provenance, Root};
 use crate::Result;
-use crate::draft::{Attribute, Draft, Effects, GlobalContents, Op, OpKind, Writer};
+use crate::draft::{
+    Attribute, Draft, Effects, GlobalContents, Op, OpKind, Provenance, Root, Writer,
+};
+
+/// The words, in the name of an op or in inline PTX, that mark a wait for another party's writes.
+const ORDERING_WORDS: [&str; 7] =
+    ["fence", "membar", "acquire", "acq_rel", "volatile", "nanosleep", "call"];
 
 pub(super) fn run(writer: &mut Writer) -> Result<()> {
     let draft = &mut writer.draft;
-    let provenance = Provenance::of(&draft.functions[0], true);
+    let provenance = Provenance::across_calls(draft);
     let mut uses = Uses::default();
-    for op in draft.functions[0].ops() {
+    for op in draft.ops() {
         uses.note(draft, &provenance, op)?;
     }
-    let may_assume = draft.specialization.disjoint && !draft.options.check && !uses.touches_unknown;
+    let may_assume = draft.specialization.disjoint
+        && !draft.options.check
+        && !uses.touches_unknown
+        && !uses.sees_outside_writes;
     let mut attributes = vec![];
     for (index, parameter) in draft.plan.parameters.iter_mut().enumerate() {
         let root = Root::Parameter(index);
@@ -37,7 +47,7 @@ pub(super) fn run(writer: &mut Writer) -> Result<()> {
             None => Access::Read,
         };
         let names: &[&str] = match parameter.access {
-            _ if !is_pointer || !may_assume || is_leaked => &[],
+            _ if !is_pointer || !may_assume || is_leaked || uses.volatile.contains(&root) => &[],
             Access::Read => &["llvm.noalias", "llvm.readonly"],
             Access::Write(_) if !uses.synchronizes => &["llvm.noalias"],
             _ => &[],
@@ -56,6 +66,9 @@ struct Uses {
     handed_over: FxHashSet<Root>,
     /// Roots whose address became an integer or was stored.
     leaked: FxHashSet<Root>,
+    /// Roots that a volatile load reads.
+    volatile: FxHashSet<Root>,
+    sees_outside_writes: bool,
     has_opaque_writes: bool,
     touches_unknown: bool,
     writes_unknown: bool,
@@ -67,6 +80,7 @@ impl Uses {
         let effects = op.kind.effects();
         let roots = || op.operands.iter().flat_map(|&operand| provenance.roots(operand)).copied();
         self.synchronizes |= effects == Effects::Synchronizes;
+        self.sees_outside_writes |= sees_outside_writes(op);
         self.touches_unknown |=
             effects > Effects::Pure && roots().any(|root| root == Root::Unknown);
         match op.kind {
@@ -95,7 +109,9 @@ impl Uses {
                 }
             }
             OpKind::Convert(_) | OpKind::Bitcast => self.leaked.extend(roots()),
-            OpKind::Allocate(_) | OpKind::Allocated(_) => {}
+            OpKind::Load(access) if access.volatile => self.volatile.extend(roots()),
+            // The ops of a callee are noted like the kernel's.
+            OpKind::Allocate(_) | OpKind::Allocated(_) | OpKind::Call(_) => {}
             _ if effects >= Effects::Writes => {
                 self.handed_over.extend(roots());
                 self.writes_unknown |= roots().any(|root| root == Root::Unknown);
@@ -107,6 +123,25 @@ impl Uses {
         }
         Ok(())
     }
+}
+
+/// Whether loads after an op may have to see what the host or another kernel has written meanwhile.
+/// Barriers, warp operations and block fences concern only this launch's threads.
+fn sees_outside_writes(op: &Op) -> bool {
+    let generic = match &op.kind {
+        OpKind::Generic(generic) => generic,
+        OpKind::External(_, effects) => return *effects == Effects::Synchronizes,
+        _ => return false,
+    };
+    let text = match generic.get("intrin").or(generic.get("asm_string")) {
+        Some(Attribute::Str(text)) => text,
+        _ => &generic.name,
+    };
+    if &**text == "nvvm.memory.barrier" {
+        return !matches!(generic.get("scope"), Some(Attribute::Mlir(scope)) if scope.contains("cta"));
+    }
+    let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    generic.get("ordering").is_some() || words.any(|word| ORDERING_WORDS.contains(&word))
 }
 
 /// The order of two distinct objects means nothing, and asking for it would keep a small local

@@ -11,12 +11,11 @@ use treadle_runtime::size::Relation;
 use treadle_runtime::{Hidden, Reservation, Scalar, Space, StaticAllocation};
 
 use super::definitions::Definitions;
-use super::provenance::{Provenance, Root};
 use super::sizes::{Size, Slicer, Varies};
 use super::slots::{self, Survivors};
 use crate::draft::{
     AllocationSite, BlockId, ControlFlow, Draft, Function, Global, GlobalContents, IntoRegister,
-    Op, OpKind, Register, Registers, Rewriter, Terminator, Writer,
+    Op, OpKind, Provenance, Register, Registers, Rewriter, Root, Terminator, Writer,
 };
 use crate::{Message, Result};
 

@@ -1,12 +1,13 @@
 //! The passes between lowering and the back end, in the order that [`finish`] runs them.
 
 mod access;
+mod block_shape;
+mod contract;
 mod definitions;
 mod expand;
 mod hidden;
 mod memory;
 mod narrow;
-mod provenance;
 mod ranges;
 mod simplify;
 mod sizes;
@@ -24,6 +25,8 @@ pub(crate) fn finish(
     target: TargetInfo,
 ) -> Result<Draft> {
     verify::run(&writer.draft)?;
+    contract::run(&mut writer)?;
+    block_shape::run(&mut writer)?;
     writer.simplify()?;
     access::run(&mut writer)?;
     memory::run(&mut writer)?;

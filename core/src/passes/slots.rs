@@ -8,8 +8,7 @@ use treadle_runtime::Scalar;
 use treadle_runtime::size::{Relation, Sign};
 
 use super::definitions::{Definition, Definitions};
-use super::provenance::{Provenance, Root};
-use crate::draft::{BlockId, ControlFlow, Function, OpKind, Register, Writer};
+use crate::draft::{BlockId, ControlFlow, Function, OpKind, Provenance, Register, Root, Writer};
 
 /// A block and the position of an op in it. The terminator comes after every op.
 type Place = (BlockId, usize);

@@ -87,7 +87,7 @@ fn step(node: &SizeNode, earlier: &[Known], shape: &LaunchShape, words: &[u64]) 
         SizeOp::Int(op, a, b) => integer(at(a)?.interval.apply(op, at(b)?.interval, scalar)),
         SizeOp::Float(op, ref operands) => {
             let operands: Option<Vec<_>> = operands.iter().map(|&node| at(node)?.float).collect();
-            Known::float(scalar, op.apply(&operands?))
+            Known::float(scalar, op.apply_in(scalar, &operands?))
         }
         SizeOp::Compare(relation, _, a, b) if at(a)?.scalar.is_float() => {
             integer(Interval::exactly(relation.holds(at(a)?.float?, at(b)?.float?).into()))

@@ -193,6 +193,18 @@ impl FloatOp {
         }
     }
 
+    /// The result for operands of a float type, as a double that rounds to it.
+    pub fn apply_in(self, scalar: Scalar, operands: &[f64]) -> Option<f64> {
+        match (self, scalar, operands) {
+            (Self::MulAdd, Scalar::F32, &[a, b, c]) => {
+                Some((a as f32).mul_add(b as f32, c as f32).into())
+            }
+            // A double has enough bits that rounding twice does a `float16` no harm.
+            (Self::MulAdd, _, &[a, b, c]) => Some(a.mul_add(b, c)),
+            _ => self.apply(operands),
+        }
+    }
+
     /// The result as a double. Rounding that to a narrower float gives the narrower result, which
     /// is not so for `MulAdd`: it has none.
     pub fn apply(self, operands: &[f64]) -> Option<f64> {

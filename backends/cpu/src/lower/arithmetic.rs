@@ -28,11 +28,17 @@ pub fn lower(writer: &mut Writer, op: &Op) -> Registers {
 }
 
 /// Float arithmetic. On x86, LLVM 22's `minimumnum` and `maximumnum` give a NaN operand as the result
-/// if the other is known to be a number, so they are written as selections.
+/// if the other is known to be a number, so they are written as selections. A `float16` fused
+/// multiply-add is done in doubles, since rounding to `float32` on the way can change its result.
 pub fn float_op(writer: &mut Writer, op: FloatOp, operands: &[Register]) -> Register {
     let (relation, a, b) = match (op, operands) {
         (FloatOp::Min, &[a, b]) => (Relation::Lt, a, b),
         (FloatOp::Max, &[a, b]) => (Relation::Gt, a, b),
+        (FloatOp::MulAdd, &[a, b, c]) if a.scalar() == Scalar::F16 => {
+            let doubles = [a, b, c].map(|half| writer.cast(half, Sign::Signed, Scalar::F64));
+            let result = writer.float(op, &doubles);
+            return writer.cast(result, Sign::Signed, Scalar::F16);
+        }
         _ => return writer.float(op, operands),
     };
     let (is_better, is_nan) = (writer.compare(relation, b, a), writer.compare(Relation::Ne, a, a));

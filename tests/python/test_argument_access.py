@@ -1,0 +1,130 @@
+"""What the compiler may assume of an argument, given what the kernel does with it."""
+
+import threading
+
+import numpy as np
+import pytest
+
+from treadle import cuda, types
+from treadle.errors import TypingError
+from treadle.extending import intrinsic
+from treadle.testing import render
+
+
+def inline_ptx(text):
+    @intrinsic
+    def run(context):
+        return types.void(), lambda context, b, sig, args: b.inline_ptx(text, "") and None
+
+    return run
+
+
+@cuda.jit(device=True)
+def fence_at_depth(depth):
+    if depth == 0:
+        cuda.threadfence()
+        return 0
+    return fence_at_depth(depth - 1)
+
+
+wait_outside = cuda.declare_device("wait_outside", "int32()")
+system_fence = inline_ptx("fence.acq_rel.sys;")
+
+
+def polling_ptx(wait):
+    wait = cuda.jit(device=True)(wait)
+
+    def poll(flag, out):
+        while flag[0] == 0:
+            wait(len(out))
+        out[0] = 1
+
+    return render(poll, "void(int32[::1], int32[::1])", "ptx")
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        lambda n: cuda.threadfence(),
+        lambda n: cuda.threadfence_system(),
+        lambda n: cuda.nanosleep(100),
+        lambda n: system_fence(),
+        lambda n: fence_at_depth(n),
+        lambda n: wait_outside(),
+    ],
+)
+def test_a_polled_flag_is_not_read_through_the_read_only_cache(wait):
+    assert "ld.global.nc" not in polling_ptx(wait)
+
+
+@pytest.mark.parametrize("wait", [lambda n: cuda.syncthreads(), lambda n: cuda.threadfence_block()])
+def test_synchronizing_within_a_block_keeps_the_read_only_cache(wait):
+    assert "ld.global.nc" in polling_ptx(wait)
+
+
+def test_a_fenced_poll_sees_the_hosts_write():
+    @cuda.jit
+    def poll(flag, out, iterations):
+        for _ in range(iterations):
+            if flag[0] != 0:
+                out[0] = 1
+                return
+            cuda.threadfence_system()
+
+    flag, out = cuda.mapped_array(1, np.int32), cuda.to_device(np.zeros(1))
+    flag[0] = 0
+    poll[1, 1](flag, out, 1)
+    cuda.synchronize()
+    writer = threading.Timer(0.05, np.asarray(flag).fill, [1])
+    writer.start()
+    poll[1, 1](flag, out, 10_000_000 if cuda.get_current_device().is_gpu else 200_000_000)
+    cuda.synchronize()
+    writer.join()
+    assert out[0] == 1
+
+
+@cuda.jit(device=True)
+def copy_first(source, target, depth):
+    if depth == 0:
+        target[0] = source[0]
+        return 0
+    return copy_first(source, target, depth - 1)
+
+
+@cuda.jit(device=True)
+def swapped(a, b, depth):
+    if depth == 0:
+        return b, a
+    return swapped(a, b, depth - 1)
+
+
+@cuda.jit
+def writes_inside(source, target):
+    copy_first(source, target, 2)
+
+
+@cuda.jit
+def writes_to_the_result(source, target):
+    first, second = swapped(source, target, 2)
+    first[0] = second[0]
+
+
+@pytest.mark.parametrize("kernel", [writes_inside, writes_to_the_result])
+def test_recursive_function_cannot_write_a_read_only_array(kernel, tmp_path):
+    np.full(4, 7.0).tofile(tmp_path / "data")
+    mapped, writable = np.memmap(tmp_path / "data", float, "r"), np.zeros(4)
+    with pytest.raises(TypeError, match=r"(?s)'target'.* read-only.*test_argument_access.py"):
+        kernel[1, 1](writable, mapped)
+    kernel[1, 1](mapped, writable)
+    assert writable[0] == 7
+
+
+def test_recursive_function_cannot_write_a_captured_array():
+    table = np.zeros(4)
+
+    @cuda.jit
+    def kernel(source):
+        copy_first(source, table, 2)
+
+    with pytest.raises(TypingError, match="cannot write to a constant array"):
+        kernel[1, 1](np.zeros(4))
