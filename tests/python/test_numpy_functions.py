@@ -222,3 +222,21 @@ def test_flags(a):
     out = np.zeros(3, bool)
     kernel[1, 1](a, out)
     assert out.tolist() == [a.flags.c_contiguous, a.flags.f_contiguous, a.flags.c_contiguous]
+
+
+@pytest.mark.parametrize(
+    ("statement", "dtype"),
+    [
+        ("a += 0.5", int),
+        ("a[1:] /= 2", int),
+        ("a *= np.ones(4)", np.uint8),
+        ("np.sqrt(a, a)", int),
+        ("a += 1", bool),
+        ("a *= 1j", float),
+    ],
+)
+def test_an_output_does_not_truncate_its_result(statement, dtype):
+    scope = {"np": np}
+    exec(f"def kernel(a): {statement}", scope)
+    with pytest.raises(TypingError, match="in an array of"):
+        cuda.jit(scope["kernel"])[1, 1](np.zeros(4, dtype))

@@ -22,6 +22,7 @@ const ORDERING_WORDS: [&str; 7] =
     ["fence", "membar", "acquire", "acq_rel", "volatile", "nanosleep", "call"];
 
 pub(super) fn run(writer: &mut Writer) -> Result<()> {
+    fold_comparisons(writer)?;
     let draft = &mut writer.draft;
     let provenance = Provenance::across_calls(draft);
     let mut uses = Uses::default();
@@ -55,7 +56,7 @@ pub(super) fn run(writer: &mut Writer) -> Result<()> {
         attributes.push(names.iter().map(|&name| (name.into(), Attribute::Unit)).collect());
     }
     draft.functions[0].parameter_attributes = attributes;
-    fold_comparisons(writer, &provenance)
+    Ok(())
 }
 
 #[derive(Default)]
@@ -144,17 +145,30 @@ fn sees_outside_writes(op: &Op) -> bool {
     generic.get("ordering").is_some() || words.any(|word| ORDERING_WORDS.contains(&word))
 }
 
-/// The order of two distinct objects means nothing, and asking for it would keep a small local
-/// array out of registers.
-fn fold_comparisons(writer: &mut Writer, provenance: &Provenance) -> Result<()> {
+/// The order of two distinct objects means nothing. Folding it to false removes a test for their
+/// overlap, with all the code behind that, and lets a small local array stay in registers.
+fn fold_comparisons(writer: &mut Writer) -> Result<()> {
+    let (draft, kernel) = (&writer.draft, &writer.draft.functions[0]);
+    let provenance = Provenance::of(kernel, true);
+    let stores = kernel.ops().filter(|op| matches!(op.kind, OpKind::Store(_)));
+    let written: FxHashSet<_> = stores.flat_map(|op| provenance.roots(op.operands[0])).collect();
     let are_distinct = |op: &Op| {
-        let (OpKind::Compare(..), &[a, b]) = (&op.kind, op.operands.as_slice()) else {
+        let (&OpKind::Compare(relation, _), &[a, b]) = (&op.kind, op.operands.as_slice()) else {
             return false;
         };
-        let (a, b) = (provenance.roots(a), provenance.roots(b));
-        let is_own = |roots: &[Root]| {
-            !roots.is_empty() && roots.iter().all(|root| matches!(root, Root::Site(_)))
+        // The end of one argument may equal the start of another.
+        let is_order = !matches!(relation, Relation::Eq | Relation::Ne);
+        let is_alone = |root: &Root| match *root {
+            Root::Site(_) => true,
+            Root::Global(index)
+                if draft.globals[index].contents != GlobalContents::DynamicShared =>
+            {
+                is_order
+            }
+            _ => is_order && draft.specialization.disjoint && written.contains(root),
         };
+        let is_own = |roots: &[Root]| !roots.is_empty() && roots.iter().all(is_alone);
+        let (a, b) = (provenance.roots(a), provenance.roots(b));
         let overlap = a.iter().any(|root| b.contains(root))
             || a.iter().chain(b).any(|&root| root == Root::Unknown);
         !overlap && (is_own(a) || is_own(b))

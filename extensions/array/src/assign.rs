@@ -1,10 +1,12 @@
 //! `array[index] = value`, for an element or a whole view.
 
+use std::slice::from_ref;
+
 use treadle_builtins::TupleType;
 use treadle_core::prelude::*;
 
 use crate::indexing::Selection;
-use crate::{Array, ArrayType, Order};
+use crate::{Array, ArrayType, Elementwise, Order};
 
 pub(crate) fn install(registry: &mut Registry) {
     registry.define([names::SETITEM], "array.setitem", type_setitem, lower_setitem);
@@ -97,49 +99,14 @@ impl Array {
         Array { ty, shape: shape.to_vec(), strides, ..self.clone() }
     }
 
-    /// Copies another array's elements, broadcast to this one's shape. As with `memmove`, the two
-    /// may overlap if one is the other shifted: the copy goes up or down through memory, away from
-    /// what it has yet to read.
+    /// Copies another array's elements, broadcast to this one's shape. The two may overlap.
     pub fn assign(&self, b: &mut Builder<'_>, source: &Array) -> Result<()> {
-        let (mut target, mut source) = (self.clone(), source.broadcast_to(b, &self.shape));
-        sort_axes(b, &mut target, &mut source);
-        let shifted_up = b.compare(Relation::Gt, target.data, source.data);
-        let copy = |b: &mut Builder<'_>, counts: &[Register], _: &[Register]| {
-            let mut indices = counts.to_vec();
-            for (axis, index) in indices.iter_mut().enumerate() {
-                let descending = b.compare(Relation::Lt, target.strides[axis], 0);
-                let backwards = b.compare(Relation::Ne, shifted_up, descending);
-                let last = b.sub(target.shape[axis], 1);
-                let mirrored = b.sub(last, *index);
-                *index = b.select(backwards, mirrored, *index);
-            }
-            let [from, to] = [&source, &target].map(|array| array.element_pointer(b, &indices));
-            let element = source.load(b, from)?;
-            target.store(b, to, &element).map(|()| vec![])
-        };
-        target.for_each(b, &[], copy).map(drop)
+        Elementwise::new(b, from_ref(self), from_ref(source), &|_, elements| Ok(elements)).run(b)
     }
-}
 
-/// Reorders the axes of two arrays of one shape alike, so that the target's steps get shorter.
-fn sort_axes(b: &mut Builder<'_>, target: &mut Array, source: &mut Array) {
-    let (order, ndim) = (target.ty.order, target.ty.ndim);
-    if order == Order::C {
-        return;
+    /// As [`assign`](Self::assign), for an array that shares no memory with the source.
+    pub fn initialize(&self, b: &mut Builder<'_>, source: &Array) -> Result<()> {
+        Elementwise::new(b, from_ref(self), from_ref(source), &|_, elements| Ok(elements))
+            .run_disjoint(b)
     }
-    target.ty.order = Order::Any;
-    for outer in (1..ndim).rev().flat_map(|unsorted| 0..unsorted) {
-        let [this, next] = [outer, outer + 1].map(|axis| {
-            let reversed = b.negate(target.strides[axis]);
-            b.max(target.strides[axis], reversed)
-        });
-        let swaps =
-            if order == Order::F { true.into() } else { b.compare(Relation::Lt, this, next) };
-        for axes in [&mut target.shape, &mut target.strides, &mut source.strides] {
-            let (this, next) = (axes[outer], axes[outer + 1]);
-            (axes[outer], axes[outer + 1]) =
-                (b.select(swaps, next, this), b.select(swaps, this, next));
-        }
-    }
-    source.shape.clone_from(&target.shape);
 }

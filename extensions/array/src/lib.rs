@@ -11,6 +11,7 @@ mod boxing;
 mod flags;
 mod indexing;
 mod membership;
+mod overlap;
 pub mod slicing;
 mod types;
 mod view;
@@ -18,6 +19,7 @@ mod view;
 use treadle_core::prelude::*;
 
 pub use indexing::element_rank;
+pub use overlap::Elementwise;
 pub use types::{ArrayType, MAX_RANK, Order};
 pub use view::Array;
 

@@ -89,7 +89,7 @@ fn lower_constructor(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
             array.fill(b, &one)?;
         }
         (Contents::Given, _) => array.fill(b, &call[1])?,
-        (Contents::Copy, Some(like)) => array.assign(b, &like)?,
+        (Contents::Copy, Some(like)) => array.initialize(b, &like)?,
         _ => {}
     }
     Ok(array.value())

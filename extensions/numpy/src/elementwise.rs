@@ -3,8 +3,7 @@
 //! A result that is given no array gets a new local one.
 
 use treadle_array::arguments::NewArray;
-use treadle_array::{Array, ArrayType, Order};
-use treadle_builtins::composite::{self, exactly};
+use treadle_array::{Array, ArrayType, Elementwise, Order};
 use treadle_builtins::{NumberType, TupleType};
 use treadle_core::prelude::*;
 
@@ -69,17 +68,27 @@ pub(crate) fn install_operators(registry: &mut Registry) {
     }
     for (operator, ufunc) in ARITHMETIC {
         let assigning = operator.trim_end_matches('_').replace('.', ".i");
-        composite::define(
-            registry,
-            &[&assigning],
-            &format!("{ufunc}.in_place"),
-            move |c, arguments| {
-                let [array, other] = exactly(arguments)?;
-                array.ty.require::<ArrayType>()?;
-                c.call(ufunc, &[&array, &other, &array])
-            },
-        );
+        let typing = move |query: &Query<'_>| type_in_place(query, ufunc);
+        registry.define([&assigning], &format!("{ufunc}.in_place"), typing, move |b, call| {
+            match call.data::<Option<Diagnostic>>()? {
+                Some(error) => Err(error.clone()),
+                None => b.call(ufunc, &[call[0].clone(), call[1].clone(), call[0].clone()]),
+            }
+        });
     }
+}
+
+/// `array += other`. A result that the array cannot hold is an error that is kept for the lowering:
+/// a rejection would make this `array = array + other`, which leaves the memory as it was.
+fn type_in_place(query: &Query<'_>, ufunc: &str) -> Resolved {
+    let [array, other] = query.exactly()?;
+    array.require::<ArrayType>()?;
+    let operands = [array.clone(), other.clone(), array.clone()];
+    let error = query.typing.call(ufunc, &operands).err();
+    if error.is_some() {
+        query.typing.call(ufunc, &operands[..2])?;
+    }
+    Ok(Signature::returning(array.ty.clone()).with(error))
 }
 
 fn has_array(arguments: &[Operand]) -> bool {
@@ -118,6 +127,12 @@ fn type_loop(query: &Query<'_>, inputs: usize, outputs: usize) -> Resolved {
         if query.typing.conversion(result, element).is_none() {
             reject!("the result, {result}, cannot be stored in an array of {element}");
         }
+        if changes_kind(result, element) {
+            reject!(
+                "the result, {result}, would be truncated in an array of {element}; cast the \
+                 operands, or assign the result, as in a[:] = a + b"
+            );
+        }
     }
     let ndim =
         inputs.iter().filter_map(|input| input.ty.get::<ArrayType>()).map(|array| array.ndim).max();
@@ -130,6 +145,14 @@ fn type_loop(query: &Query<'_>, inputs: usize, outputs: usize) -> Resolved {
     };
     let result = if arrays.len() == 1 { arrays.remove(0) } else { TupleType(arrays).into() };
     Ok(Signature::returning(result).parameters(inputs.into_iter().map(|input| input.ty)))
+}
+
+/// Whether storing a result would make an integer of a float, or a boolean of any other number.
+/// NumPy also refuses signed to unsigned, but a variable here may stand for a Python integer.
+fn changes_kind(result: &Type, element: &Type) -> bool {
+    NumberType::of(result).zip(NumberType::of(element)).is_some_and(|(from, to)| {
+        (to.is_whole() && !from.is_whole()) || (to == NumberType::Bool && from != to)
+    })
 }
 
 /// The inputs, with each literal in the type of the first array's elements if it is of their kind
@@ -152,31 +175,21 @@ fn lower_loop(b: &mut Builder<'_>, call: &Call, count: usize) -> Result<Value> {
         |value: &Value| value.ty.is::<ArrayType>().then(|| Array::open(b, value)).transpose();
     let mut inputs = call.iter().map(open).collect::<Result<Vec<_>>>()?;
     let mut outputs: Vec<_> = inputs.split_off(count).into_iter().flatten().collect();
-    if outputs.is_empty() {
+    let is_new = outputs.is_empty();
+    if is_new {
         outputs = allocate(b, &call.result, &inputs)?;
     }
-    let values: Vec<_> = outputs.iter().map(Array::value).collect();
-    let first = outputs[0].clone();
-    for array in inputs.iter_mut().flatten().chain(&mut outputs[1..]) {
-        *array = array.broadcast_to(b, &first.shape);
-    }
-    first.for_each(b, &[], |b, indices, _| {
-        let mut elements = call[..count].to_vec();
-        for (element, array) in elements.iter_mut().zip(&inputs) {
-            if let Some(array) = array {
-                let place = array.element_pointer(b, indices);
-                *element = array.load(b, place)?;
-            }
-        }
-        let result = b.call(call.function(), &elements)?;
-        let results = if result.ty.is::<TupleType>() { b.members(&result)? } else { vec![result] };
-        for (result, output) in results.iter().zip(&outputs) {
-            let place = output.element_pointer(b, indices);
-            output.store(b, place, result)?;
-        }
-        Ok(vec![])
-    })?;
-    Ok(b.pack(&call.result, &values))
+    let body = |b: &mut Builder<'_>, elements: Vec<Value>| {
+        let mut arguments = call[..count].to_vec();
+        let arrays = arguments.iter_mut().filter(|argument| argument.ty.is::<ArrayType>());
+        arrays.zip(elements).for_each(|(argument, element)| *argument = element);
+        let result = b.call(call.function(), &arguments)?;
+        if result.ty.is::<TupleType>() { b.members(&result) } else { Ok(vec![result]) }
+    };
+    let inputs: Vec<_> = inputs.into_iter().flatten().collect();
+    let elementwise = Elementwise::new(b, &outputs, &inputs, &body);
+    if is_new { elementwise.run_disjoint(b) } else { elementwise.run(b) }?;
+    Ok(b.pack(&call.result, &outputs.iter().map(Array::value).collect::<Vec<_>>()))
 }
 
 /// The array of a result, or those of a tuple, in the shape that the inputs broadcast to.
