@@ -8,9 +8,7 @@ use treadle_driver::{CudaDevice, forked_after_use};
 use treadle_runtime::{Device, Error};
 
 use crate::checking;
-
-/// The environment variable that names the target: `cpu` or `cuda`.
-pub(crate) const TARGET_VARIABLE: &str = "TREADLE_TARGET";
+use crate::environment::{self, TARGET, TargetName};
 
 thread_local! {
     static SELECTED: Cell<Option<u32>> = const { Cell::new(None) };
@@ -44,17 +42,14 @@ impl Target {
             let backends = CudaDevice::all()?.iter().cloned().map(Backend::Cuda).collect();
             Ok(Self { backends, fallback: None })
         };
-        let name = std::env::var_os(TARGET_VARIABLE).unwrap_or_default();
-        match &*name.to_string_lossy().to_ascii_lowercase() {
-            "cpu" => Ok(cpu(None)),
-            "cuda" => gpus(),
-            "" if checking::is_asked_for() => Ok(cpu(None)),
+        environment::validate()?;
+        match TARGET.read()? {
+            Some(TargetName::Cpu) => Ok(cpu(None)),
+            Some(TargetName::Cuda) => gpus(),
+            None if checking::is_asked_for() => Ok(cpu(None)),
             // A forked child has a GPU that it cannot use, which is a mistake to report.
-            "" => {
+            None => {
                 gpus().or_else(|why| if forked_after_use() { Err(why) } else { Ok(cpu(Some(why))) })
-            }
-            _ => {
-                Err(Error::Device(format!("{TARGET_VARIABLE} is {name:?}; set it to cpu or cuda")))
             }
         }
     }
@@ -72,7 +67,7 @@ impl Backend {
     }
 
     /// The devices of the target that `TREADLE_TARGET` names, by ordinal. Without that variable,
-    /// they are the GPUs if there are any and `TREADLE_CHECK` is not 1, and else the CPU.
+    /// they are the GPUs if there are any and `TREADLE_CHECK` is off, and else the CPU.
     pub fn all() -> Result<&'static [Self], Error> {
         Ok(&Target::get()?.backends)
     }
@@ -99,7 +94,10 @@ impl Backend {
         let target = Target::get()?;
         if let Some(why) = &target.fallback {
             ANNOUNCEMENT.call_once(|| {
-                eprintln!("treadle: kernels run on the CPU: {why} (set {TARGET_VARIABLE}=cpu to silence this)");
+                eprintln!(
+                    "treadle: kernels run on the CPU: {why} (set {}=cpu to silence this)",
+                    TARGET.name
+                );
             });
         }
         let ordinal = match target.backends.len() {

@@ -15,6 +15,7 @@ use std::time::SystemTime;
 use blake3::{Hash, Hasher, OUT_LEN};
 
 use crate::build_id::BUILD_ID;
+use crate::environment::{CACHE, CACHE_BYTES};
 
 const SHARDS: u8 = 32;
 const DEFAULT_LIMIT: u64 = 256 << 20;
@@ -26,7 +27,7 @@ pub struct Cache {
     pub folder: PathBuf,
     /// The most bytes that it holds: `TREADLE_CACHE_BYTES`, or 256 MiB.
     pub limit: u64,
-    /// False if `TREADLE_CACHE` is 0.
+    /// False if `TREADLE_CACHE` is off.
     pub is_on: bool,
 }
 
@@ -38,14 +39,15 @@ struct Entry {
 }
 
 impl Cache {
-    /// The cache, unless the environment names no folder at all.
+    /// The cache, unless the environment names no folder at all or has a value that
+    /// [`validate`](crate::environment::validate) refuses.
     pub fn from_environment() -> Option<Self> {
         let path =
             |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let of_user = || path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
         let folder = path("TREADLE_CACHE_DIR").or_else(|| Some(of_user()?.join("treadle")))?;
-        let limit = std::env::var("TREADLE_CACHE_BYTES").ok().and_then(|text| text.parse().ok());
-        let is_on = std::env::var_os("TREADLE_CACHE").is_none_or(|value| value != "0");
+        let limit = CACHE_BYTES.read().ok()?;
+        let is_on = CACHE.read().ok()?.unwrap_or(true);
         Some(Self { folder, limit: limit.unwrap_or(DEFAULT_LIMIT), is_on })
     }
 

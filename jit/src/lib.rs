@@ -23,6 +23,7 @@ mod build_id;
 pub mod cache;
 mod checking;
 pub mod cli;
+pub mod environment;
 mod error;
 mod kernel;
 mod launch;

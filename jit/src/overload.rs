@@ -80,6 +80,7 @@ impl Overload {
         options: Arc<KernelOptions>,
         first: Specialization,
     ) -> Result<Self, Error> {
+        crate::environment::validate()?;
         let first = Variant::lower(&typed, first)?;
         let naturals = first.specialization.naturals.into();
         Ok(Self { backend, target, typed, options, first, naturals, later: RwLock::default() })

@@ -31,6 +31,13 @@ def render(
     return compilation(function, signature, checked, cc, target).render(stage, True)
 
 
+def _updates_snapshots() -> bool:
+    text, on = os.environ.get(UPDATE_VARIABLE, ""), ("1", "true", "yes", "on")
+    if text.lower() not in (*on, "", "0", "false", "no", "off"):
+        raise ValueError(f"{UPDATE_VARIABLE} is {text!r}; set it to 1 or 0")
+    return text.lower() in on
+
+
 def assert_snapshot(text: str, path: str | os.PathLike[str]) -> None:
     """Fail with a diff unless the file holds `text`.
 
@@ -38,7 +45,7 @@ def assert_snapshot(text: str, path: str | os.PathLike[str]) -> None:
     """
     __tracebackhide__ = True
     file, text = Path(path), text.rstrip("\n") + "\n"
-    if os.environ.get(UPDATE_VARIABLE) == "1":
+    if _updates_snapshots():
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, encoding="utf-8")
         return

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from programs import treadle, write
 
-from treadle import cuda
+from treadle import cuda, errors
 
 KERNELS = """
     from numba import cuda
@@ -175,3 +175,49 @@ def test_the_cache_can_be_seen_and_cleared(tmp_path):
     treadle("cache", "clear", **keywords)
     assert "entries: 0\n" in treadle("cache", "info", **keywords).stdout
     assert (tmp_path / "race.py").exists()
+
+
+@pytest.mark.parametrize(
+    ("statement", "status"),
+    [("a[cuda.grid(1)] = 1", 1), ("a[0] = (1, 2)[len(a)]", 1), ("raise IndexError('mine')", 0)],
+)
+def test_check_fails_on_a_bad_index_even_if_it_is_caught(tmp_path, statement, status):
+    program = f"""
+        import numpy as np
+        from treadle import cuda
+        @cuda.jit
+        def fill(a):
+            {statement}
+        try:
+            fill[1, 8](np.zeros(4))
+        except IndexError:
+            pass
+    """
+    done = treadle("check", write(tmp_path / "program.py", program), status=status)
+    assert ("program.py:6" in done.stderr) == bool(status)
+
+
+def test_a_switch_may_be_a_word(tmp_path):
+    write(tmp_path / "race.py", RACE)
+    program, where = "import race; race.launch(2)", {"cwd": tmp_path, "TREADLE_TARGET": "cpu"}
+    done = treadle("run", "-c", program, status=1, TREADLE_CHECK="true", **where)
+    assert "data race" in done.stderr
+    treadle("run", "-c", program, TREADLE_CHECK="Off", **where)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("CHECK", "2"),
+        ("CACHE", "never"),
+        ("CACHE_BYTES", "1G"),
+        ("CPU_THREADS", "0"),
+        ("TARGET", "gpu"),
+    ],
+)
+def test_a_variable_that_is_not_understood_is_an_error(monkeypatch, name, value):
+    cuda.get_current_device()
+    monkeypatch.setenv(f"TREADLE_{name}", value)
+    for action in cuda.is_available, cuda.jit(lambda: None)[1, 1]:
+        with pytest.raises(errors.CudaDriverError, match=f'TREADLE_{name} is "{value}"; set it'):
+            action()

@@ -111,6 +111,9 @@ fn probe() -> Result<Backend, Error> {
 }
 
 fn cache() -> Finding {
+    if let Err(why) = crate::environment::validate() {
+        return Finding::Lacking(why.to_string(), "correct or unset that variable".into());
+    }
     let move_it = "set TREADLE_CACHE_DIR to a folder that you can write to".to_owned();
     let Some(cache) = Cache::from_environment() else {
         return Finding::Lacking(NO_CACHE_FOLDER.into(), move_it);

@@ -14,6 +14,7 @@ use clap::{Parser, Subcommand};
 use treadle_core::ir::Diagnostic;
 
 use crate::cache::Cache;
+use crate::environment;
 pub use host::{Host, KernelRequest, Standalone};
 
 /// An extensible GPU kernel compiler for Python.
@@ -99,11 +100,12 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u
 
 impl CacheCommand {
     fn run(self) -> Outcome {
+        environment::validate().map_err(|error| error.to_string())?;
         let cache = Cache::from_environment().ok_or_else(|| NO_CACHE_FOLDER.to_owned())?;
         let (folder, (entries, bytes)) = (cache.folder.display(), cache.usage());
         print(match self {
             Self::Info => {
-                let state = if cache.is_on { "on" } else { "off (TREADLE_CACHE is 0)" };
+                let state = if cache.is_on { "on" } else { "off (by TREADLE_CACHE)" };
                 format!(
                     "folder: {folder}\nstate: {state}\nentries: {entries}\nbytes: {bytes}\nlimit: {}\n",
                     cache.limit

@@ -5,8 +5,8 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Command;
 
 use super::{Failure, Host, Outcome};
-use crate::backend::TARGET_VARIABLE;
-use crate::checking::{CHECK_VARIABLE, LOG_VARIABLE};
+use crate::checking::LOG_VARIABLE;
+use crate::environment::{CHECK, TARGET};
 
 /// What a shell adds to a signal's number to make an exit status.
 const SIGNAL_STATUS: i32 = 128;
@@ -40,7 +40,7 @@ impl Program {
         let no_log = |error| format!("cannot keep a log of the checker's reports: {error}");
         let log = tempfile::NamedTempFile::new().map_err(no_log)?;
         let mut command = self.command(host)?;
-        command.env(CHECK_VARIABLE, "1").env(TARGET_VARIABLE, "cpu").env(LOG_VARIABLE, log.path());
+        command.env(CHECK.name, "1").env(TARGET.name, "cpu").env(LOG_VARIABLE, log.path());
         let status = command.status().map_err(cannot_start)?;
         let reports = std::fs::read_to_string(&log).map_err(no_log)?;
         if !reports.is_empty() {

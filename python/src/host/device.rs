@@ -66,8 +66,9 @@ impl Device {
     }
 
     #[staticmethod]
-    fn _why_unavailable() -> Option<String> {
-        Backend::why_unavailable().map(|why| why.to_string())
+    fn _why_unavailable() -> PyResult<Option<String>> {
+        treadle_jit::environment::validate().map_err(to_support_error)?;
+        Ok(Backend::why_unavailable().map(|why| why.to_string()))
     }
 
     /// The newest version of CUDA that a GPU's driver supports; `None` for the CPU.

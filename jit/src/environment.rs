@@ -1,0 +1,82 @@
+//! The `TREADLE_*` variables that hold a switch, a number or a name. An empty one counts as unset.
+//!
+//! [`validate`] runs when a device is chosen and when a kernel is compiled, so code that reads one
+//! of them later need not report a bad value itself.
+
+use std::num::NonZero;
+
+use treadle_runtime::Error;
+
+/// A variable, and how its text is read.
+pub(crate) struct Variable<T> {
+    pub name: &'static str,
+    /// The values that it takes, for messages.
+    expected: &'static str,
+    parse: fn(&str) -> Option<T>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum TargetName {
+    Cpu,
+    Cuda,
+}
+
+pub(crate) const TARGET: Variable<TargetName> = Variable {
+    name: "TREADLE_TARGET",
+    expected: "cpu or cuda",
+    parse: |text| match text {
+        "cpu" => Some(TargetName::Cpu),
+        "cuda" => Some(TargetName::Cuda),
+        _ => None,
+    },
+};
+
+/// Whether kernels on the CPU run under the checker.
+pub(crate) const CHECK: Variable<bool> = switch("TREADLE_CHECK");
+
+pub(crate) const CACHE: Variable<bool> = switch("TREADLE_CACHE");
+
+pub(crate) const CACHE_BYTES: Variable<u64> = Variable {
+    name: "TREADLE_CACHE_BYTES",
+    expected: "a whole number of bytes",
+    parse: |text| text.parse().ok(),
+};
+
+/// The CPU back end reads this one itself.
+const CPU_THREADS: Variable<NonZero<usize>> = Variable {
+    name: "TREADLE_CPU_THREADS",
+    expected: "a positive whole number",
+    parse: |text| text.parse().ok(),
+};
+
+const fn switch(name: &'static str) -> Variable<bool> {
+    let parse = |text: &str| match text {
+        "1" | "true" | "yes" | "on" => Some(true),
+        "0" | "false" | "no" | "off" => Some(false),
+        _ => None,
+    };
+    Variable { name, expected: "1, true, yes or on, or to 0, false, no or off", parse }
+}
+
+impl<T> Variable<T> {
+    /// Its value, in any case of letters, unless it is unset.
+    pub fn read(&self) -> Result<Option<T>, Error> {
+        let Some(text) = std::env::var_os(self.name).filter(|text| !text.is_empty()) else {
+            return Ok(None);
+        };
+        let value = text.to_str().and_then(|text| (self.parse)(&text.to_ascii_lowercase()));
+        let (name, expected) = (self.name, self.expected);
+        value
+            .map(Some)
+            .ok_or_else(|| Error::Device(format!("{name} is {text:?}; set it to {expected}")))
+    }
+}
+
+/// Refuses a value of a `TREADLE_*` variable that treadle does not understand.
+pub fn validate() -> Result<(), Error> {
+    TARGET.read()?;
+    CHECK.read()?;
+    CACHE.read()?;
+    CACHE_BYTES.read()?;
+    CPU_THREADS.read().map(drop)
+}
