@@ -8,7 +8,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
-from treadle import cuda, typeof
+from treadle import cuda, struct, typeof, uint8
 
 
 @cuda.jit
@@ -221,3 +221,31 @@ def test_a_debug_launch_raises_at_once():
     items = cuda.to_device(np.zeros(1))
     with pytest.raises(AssertionError):
         kernel[1, 1](items)
+
+
+def test_an_integer_must_fit_its_declared_width_signed_or_unsigned():
+    @struct
+    class Pixel:
+        level: uint8
+
+    @cuda.jit("void(int64[:], int32)")
+    def narrow(out, n):
+        out[0] = n
+
+    @cuda.jit
+    def field(out, pixel):
+        out[0] = pixel.level
+
+    out = np.zeros(1, np.int64)
+    for given, seen in (5, 5), (-(2**31), -(2**31)), (2**32 - 1, -1), (np.int64(7), 7):
+        narrow[1, 1](out, given)
+        assert out[0] == seen
+    for given in 2**40 + 3, 2**32, -(2**31) - 1, np.int64(2**40), 1e12:
+        with pytest.raises(TypeError, match=r"argument 'n'.* does not fit in int32"):
+            narrow[1, 1](out, given)
+    field[1, 1](out, Pixel(-1))
+    assert out[0] == 255
+    with pytest.raises(TypeError, match=r"in Pixel\.level: 256 does not fit in uint8"):
+        field[1, 1](out, Pixel(256))
+    with pytest.raises(OverflowError):
+        cuda.device_array(1, np.int32)[0] = np.int64(2**40)

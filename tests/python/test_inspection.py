@@ -107,3 +107,8 @@ def test_snapshot_helper(tmp_path, monkeypatch):
 @pytest.mark.skipif(not _ptxas.find("nvdisasm"), reason="needs nvdisasm")
 def test_machine_code(kernel):
     assert "BAR.SYNC" in kernel.inspect_sass(SIGNATURE)
+
+
+def test_an_architecture_suffix_is_refused():
+    with pytest.raises(NotImplementedError, match="one chip alone"):
+        cuda.compile_ptx(lambda x: None, "void(f4)", cc=(9, 0, "a"))

@@ -143,3 +143,77 @@ def test_a_ufunc_reaches_another_process(tmp_path):
     (tmp_path / "ufunc").write_bytes(pickle.dumps(local))
     script = "import pickle; print(pickle.load(open('ufunc', 'rb'))([1.5]))"
     assert python("-c", script, cwd=tmp_path).stdout == "[3.]\n"
+
+
+def adder():
+    signatures = ["i4(i4, i4)", "i8(i8, i8)", "f4(f4, f4)", "f8(f8, f8)"]
+    return vectorize(signatures, target="cuda")(lambda a, b: a + b)
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "out"),
+    [
+        np.s_[:-1, 1:, 1:],
+        np.s_[:, ::-1, :],
+        np.s_[:, 2:3, :],
+        np.s_[:, :, :],
+        np.s_[::2, 1::2, 1::2],
+    ],
+)
+def test_a_ufunc_output_may_overlap_its_inputs(left, right, out):
+    host = np.arange(600.0)
+    device = cuda.to_device(host)
+    add(device[left], device[right], out=device[out])
+    np.add(host[left], host[right], out=host[out])
+    assert_array_equal(device.copy_to_host(), host)
+
+
+def test_a_gufunc_output_may_be_its_input():
+    matrix, vectors = np.arange(9.0).reshape(3, 3), np.arange(6.0).reshape(2, 3)
+    device = cuda.to_device(vectors)
+    matvec(matrix, device, out=device)
+    assert_array_equal(device.copy_to_host(), vectors @ matrix.T)
+
+
+def test_a_ufunc_does_not_wrap_a_wide_numpy_scalar():
+    a, wide = np.arange(3, dtype=np.int32), adder()
+    assert wide(a, np.int64(2**40)).tolist() == [2**40, 2**40 + 1, 2**40 + 2]
+    assert wide(a, np.int64(5)).dtype == np.int32
+    assert wide(np.float32([1]), np.float64(1e300)).tolist() == [1e300]
+    with pytest.raises(OverflowError):
+        wide(a, 2**40)
+    with pytest.raises(OverflowError, match=r"holds np\.int64\(-1\)"):
+        vectorize(["u1(u1, u1)"])(lambda a, b: a + b)(np.uint8([1]), np.int64(-1))
+
+
+@pytest.mark.parametrize("init", [np.int64(2**40), 0.5])
+def test_a_reduction_does_not_cut_its_initial_value(init):
+    with pytest.raises(ValueError, match="int32 cannot hold"):
+        total(np.int32([1, 2]), init=init)
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        total,
+        add.reduce,
+        lambda a: add(a, a),
+        lambda a: add([a, a], 1),
+        lambda a: add(np.ones(3), a[1]),
+        lambda a: add(np.ones(3), 1, out=a),
+        lambda a: matvec(np.eye(3), a),
+        cuda.to_device,
+        lambda a: cuda.to_device([a, a]),
+        lambda a: cuda.to_device(a.astype("f8, i1")),
+        lambda a: cuda.device_array(3).copy_to_device(a),
+        lambda a: cuda.device_array(3).copy_to_host(a),
+        lambda a: cuda.device_array(3).setitem(..., a),
+    ],
+)
+def test_no_entry_point_drops_a_mask(action):
+    with pytest.raises(TypeError, match="lose its mask"):
+        action(np.ma.array([2.0, 4, 6], mask=[0, 1, 0]))
+
+
+def test_a_masked_array_with_nothing_masked_can_be_copied():
+    assert total(np.ma.array([2.0, 4, 6], mask=False)) == 12

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from treadle import _native
+from treadle._masks import refuse_masked
 
 from .reflection import field_names, instance
 
@@ -40,6 +41,9 @@ def class_of(dtype: np.dtype[Any]) -> type | None:
 
 def to_host_array(value: Any, dtype: np.dtype[Any] | None = None) -> np.ndarray[Any, Any]:
     """`np.asarray`, which also takes instances of a dataclass and lists of them."""
+    refuse_masked(value)
+    if isinstance(value, np.number) and dtype is not None:
+        return np.array([value], dtype)[0, ...]  # As an item, it is checked and not wrapped.
     first = value
     while isinstance(first, list | tuple) and first and not hasattr(first, "_fields"):
         first = first[0]

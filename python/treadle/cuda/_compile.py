@@ -36,7 +36,7 @@ def compilation(
         native_function(python_function(function), declared),
         [ty._handle for ty in signature.args],
         options,
-        (cc or current_compute_capability()) if target == "cuda" else None,
+        _capability(cc or current_compute_capability()) if target == "cuda" else None,
     )
 
 
@@ -108,8 +108,12 @@ def _compile(
 def _capability(cc: Any) -> tuple[int, int]:
     if cc is None:
         return DEFAULT_COMPUTE_CAPABILITY
-    if not isinstance(cc, tuple | list) or len(cc) < 2:
+    if not isinstance(cc, tuple | list) or len(cc) not in (2, 3):
         raise TypeError(f"cc is a compute capability such as (9, 0), not {cc!r}")
+    if len(cc) == 3 and cc[2]:
+        raise NotImplementedError(
+            f"code for one chip alone, as cc={cc!r} asks, is not supported; pass {tuple(cc[:2])}"
+        )
     return cc[0], cc[1]
 
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from treadle import cuda
+from treadle._masks import refuse_masked
 
 from ._memory import device_array, to_device
 from .cudadrv.streams import StreamLike
@@ -26,6 +27,14 @@ _MOST_THREADS = 2111 * _BLOCK  # Fills a large GPU; as a stride it spreads over 
 def device_function(function: Any) -> Any:
     """A plain Python function as a device function. Anything else is callable already."""
     return cuda.jit(function, device=True) if hasattr(function, "__globals__") else function
+
+
+def _initial_value(init: Any, dtype: np.dtype[Any]) -> Any:
+    refuse_masked(init)
+    value = np.asarray(init, dtype)[()]
+    if dtype.kind in "iu" and value != init:
+        raise ValueError(f"init is {init}, which an array of {dtype} cannot hold")
+    return value
 
 
 class Reduce:
@@ -78,7 +87,7 @@ class Reduce:
             raise TypeError(f"a reduction takes an array of one axis, not {values.ndim}")
         if size is not None and not 0 <= operator.index(size) <= values.size:
             raise ValueError(f"size is {size}, but the array has {values.size} elements")
-        values, init = values[:size], np.asarray(init, values.dtype)[()]
+        values, init = values[:size], _initial_value(init, values.dtype)
         result = device_array(1, values.dtype, stream=stream) if res is None else res
         if values.size:
             _, finish = self._kernels

@@ -24,7 +24,9 @@ fn own_type(value: &HostValue) -> Option<NumberType> {
 fn push(number: NumberType, value: &HostValue, out: &mut Arguments) -> bool {
     let words = match value {
         HostValue::Scalar(dtype, bytes) if *dtype == number.dtype() => Some(number.read(bytes)),
-        _ => host_number(value).and_then(|value| number.encode(&value)),
+        _ => host_number(value)
+            .filter(|value| number.holds(value))
+            .and_then(|value| number.encode(&value)),
     };
     let Some(words) = words else { return false };
     out.push(words[0]);
@@ -58,8 +60,14 @@ impl Boxing for NumberBoxing {
         value: &HostValue,
         out: &mut Arguments,
     ) -> Result<(), String> {
-        let fits = NumberType::of(ty).is_some_and(|number| push(number, value, out));
-        if fits { Ok(()) } else { Err(value.unfit_for(ty)) }
+        let number = NumberType::of(ty).ok_or_else(|| value.unfit_for(ty))?;
+        if push(number, value, out) {
+            return Ok(());
+        }
+        Err(match host_number(value).filter(|value| !number.holds(value)) {
+            Some(large) => format!("{large} does not fit in {ty}; declare a wider type"),
+            None => value.unfit_for(ty),
+        })
     }
 
     fn shortcut(&self, _: &Compiler, own: &Type, ty: &Type) -> Option<Shortcut> {
@@ -97,6 +105,17 @@ impl NumberType {
     fn read(self, bytes: &[u8]) -> Words {
         let mut parts = bytes.chunks(self.scalar().bytes() as usize).map(word_of);
         [(); 2].map(|()| parts.next().unwrap_or(0))
+    }
+
+    /// Whether passing a number as this type keeps its high bits. An integer may fit as signed or
+    /// as unsigned, since masks and hashes are written either way.
+    fn holds(self, value: &Constant) -> bool {
+        let whole = match *value {
+            Constant::Float(real) => Some(real as i128),
+            _ => value.as_int(),
+        };
+        let count = 1_i128 << self.scalar().bits();
+        !self.is_integer() || whole.is_none_or(|whole| (-count / 2..count).contains(&whole))
     }
 
     /// A number cast to this type. Integers wrap, and a complex number does not become real.

@@ -11,16 +11,22 @@ from typing import Any
 import numpy as np
 
 from treadle import cuda, types
+from treadle._masks import refuse_masked
 from treadle._pickling import Portable
 from treadle.types._convert import from_handle
 
 from .._compile import compilation
+from .._host_views import host_view
+from .._layout import layout_of
 from .._memory import device_array, to_device
 from .._reduce import Reduce
 from ..cudadrv.devicearray import is_cuda_array
 from ..cudadrv.streams import StreamLike
 from .axes import CoreAxes
 from .loop import Loop, Parameter
+
+# How many candidates NumPy's overlap test tries before it assumes that there is one.
+_OVERLAP_WORK = 100
 
 
 def _parameter(declared: types.Type) -> Parameter:
@@ -69,6 +75,7 @@ class _Broadcasting(Portable):
     def __call__(self, *args: Any, out: Any = None, stream: StreamLike = 0) -> Any:
         """Apply it. The results stay on the device if any input is there, or `out` is."""
         given = self._outputs(args, out)
+        refuse_masked(args)
         on_device = any(map(is_cuda_array, args[: self.nin]))
         inputs = [to_device(x) if is_cuda_array(x) else x for x in args[: self.nin]]
         loop = self._choose(inputs)
@@ -91,6 +98,9 @@ class _Broadcasting(Portable):
                     f"the output has dtype {output.dtype}, but must have {parameter.dtype}"
                 )
             operands.append(output)
+        for place in range(self.nin):
+            if place not in self._written and is_cuda_array(args[place]):
+                operands[place] = self._apart(operands[place], parameters[place], outputs, stream)
         loop.run(operands, shape, cores, self.max_blocksize, stream)
         for place in self._written:
             _deliver(operands[place], args[place], on_device, stream)
@@ -99,6 +109,18 @@ class _Broadcasting(Portable):
             for x, to in zip(operands[self.nin :], given, strict=True)
         ]
         return results[0] if len(results) == 1 else tuple(results) or None
+
+    def _apart(
+        self, operand: Any, parameter: Parameter, outputs: Sequence[Any], stream: StreamLike
+    ) -> Any:
+        """An input, copied if writing the outputs could change an element before it is read."""
+        is_elementwise = not parameter.ndim and not any(self._axes.outputs)
+        for output in outputs:
+            if output is None or (is_elementwise and _is_same_view(operand, output)):
+                continue
+            if _may_share_memory(operand, output):
+                return operand.bind(stream).copy()
+        return operand
 
     def _outputs(self, args: Sequence[Any], out: Any) -> Sequence[Any]:
         """What the caller gave for each output, or `None`."""
@@ -140,6 +162,10 @@ class _Broadcasting(Portable):
             raise TypeError(
                 f"{self.__name__} has no signature for {_listed(dtypes)}; it takes {known}"
             )
+        viable = [x for x in viable if all(map(Parameter.holds, x.parameters, inputs))]
+        if not viable:
+            listed = ", ".join(repr(x) for x in inputs if isinstance(x, np.number))
+            raise OverflowError(f"no signature of {self.__name__} for these inputs holds {listed}")
         return next(filter(is_exact, viable), viable[0])
 
     def __repr__(self) -> str:
@@ -148,6 +174,22 @@ class _Broadcasting(Portable):
 
 def _listed(dtypes: Iterable[np.dtype[Any]]) -> str:
     return f"({', '.join(map(str, dtypes))})"
+
+
+def _is_same_view(a: Any, b: Any) -> bool:
+    return (a._address, layout_of(a), a.dtype.itemsize) == (
+        b._address,
+        layout_of(b),
+        b.dtype.itemsize,
+    )
+
+
+def _may_share_memory(a: Any, b: Any) -> bool:
+    """NumPy's test, which looks at the addresses of device arrays and reads no element."""
+    if not (a.nbytes and b.nbytes):
+        return False
+    views = host_view(a, np.ndarray), host_view(b, np.ndarray)
+    return np.may_share_memory(*views, max_work=_OVERLAP_WORK)  # type: ignore[arg-type]
 
 
 def _upload(value: Any, parameter: Parameter, stream: StreamLike) -> Any:

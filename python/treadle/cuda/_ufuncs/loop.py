@@ -30,6 +30,16 @@ class Parameter(NamedTuple):
             return self.dtype.kind in _SCALAR_PROMOTIONS[given.kind]
         return bool(np.can_cast(given, self.dtype))
 
+    def holds(self, value: Any) -> bool:
+        """Whether an input that it accepts is in its range. Only a NumPy scalar may not be: a
+        Python number raises or warns when it is converted, as in NumPy."""
+        if not isinstance(value, np.number) or np.can_cast(value.dtype, self.dtype):
+            return True
+        if self.dtype.kind in "iu":
+            return np.iinfo(self.dtype).min <= int(value) <= np.iinfo(self.dtype).max
+        with np.errstate(over="ignore"):
+            return bool(np.isfinite(value.astype(self.dtype)) == np.isfinite(value))
+
 
 class Loop:
     """A device function, and the parameters of its operands.

@@ -152,7 +152,8 @@ class DeviceNDArrayBase(_native.Array):
     def copy_to_device(self, ary: Any, stream: StreamLike = 0) -> None:
         """Fill it from a host or device array of the same dtype and shape."""
         source = _native.Array._of(ary, True) if _is_foreign(ary) else ary
-        source = source if isinstance(source, _native.Array) else np.asarray(source)
+        if not isinstance(source, _native.Array):
+            source = struct_arrays.to_host_array(source)
         self._device._copy(self._shaped_like(source), source, self._stream(stream))
 
     def copy_to_host(self, ary: Any = None, stream: StreamLike = 0) -> Any:
