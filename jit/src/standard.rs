@@ -13,6 +13,7 @@ use treadle_enums as _;
 use treadle_local_array as _;
 use treadle_numpy as _;
 use treadle_ragged as _;
+use treadle_random as _;
 use treadle_reshape as _;
 use treadle_shared_array as _;
 use treadle_structs as _;

@@ -12,6 +12,7 @@ mod extending;
 pub mod host;
 mod objects;
 mod ragged;
+mod random;
 mod structs;
 
 /// Adds everything that the package expects of `treadle._native` to a module.
@@ -20,6 +21,7 @@ pub fn populate(module: &Bound<'_, PyModule>) -> PyResult<()> {
     host::populate(module)?;
     compile::populate(module)?;
     module.add_function(wrap_pyfunction!(structs::struct_type, module)?)?;
+    module.add_function(wrap_pyfunction!(random::random_states, module)?)?;
     dispatch::populate(module)?;
     extending::populate(module)
 }

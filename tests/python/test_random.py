@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from treadle import cuda
+from treadle import cuda, errors
 from treadle.cuda import random
 
 DRAWS = ["next", "uniform_float32", "uniform_float64", "normal_float32", "normal_float64"]
@@ -69,3 +69,30 @@ def test_distributions():
     assert_allclose(
         [uniform.mean(), uniform.var(), normal.mean(), normal.var()], [0.5, 1 / 12, 0, 1], atol=0.03
     )
+
+
+def states_that_draw(bits):
+    """One state whose next output is `bits`."""
+    return cuda.to_device(np.array([(bits - 1 & 2**64 - 1, 1)], random.xoroshiro128p_dtype))
+
+
+@pytest.mark.parametrize("bits", [2**64 - 2**30, 2**64 - 1, 2**64 - 2**40])
+def test_a_uniform_float32_stays_below_one(bits):
+    assert drawn("uniform_float32", states_that_draw(bits), 1) == 1 - 2**-24
+
+
+@pytest.mark.parametrize("name", ["normal_float32", "normal_float64"])
+def test_a_normal_is_finite_at_both_ends(name):
+    # A fraction of zero counts as the least one above it.
+    assert 0 < abs(drawn(name, states_that_draw(0), 1)) <= np.sqrt(2 * 53 * np.log(2)) + 1e-5
+    assert drawn(name, states_that_draw(2**64 - 1), 1) == 0
+
+
+def test_a_start_past_the_period_goes_round():
+    far, near = (random.create_xoroshiro128p_states(2, -1, n) for n in (2**128 + 4, 5))
+    assert_array_equal(far.copy_to_host(), near.copy_to_host())
+
+
+def test_an_array_of_numbers_is_not_taken_for_states():
+    with pytest.raises(errors.TypingError, match="a record of xoroshiro128p_dtype"):
+        drawn("next", np.zeros(2, np.uint64), 1)

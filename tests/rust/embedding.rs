@@ -1,6 +1,6 @@
 //! Compiling and launching from Rust, with no Python interpreter. These run on the current device.
 
-use treadle_jit::{Backend, DeviceBuffer, Error, Kernel, LaunchShape};
+use treadle_jit::{Backend, DeviceBuffer, Error, Kernel, LaunchShape, random};
 
 const SOURCE: &str = "
 from treadle import cuda
@@ -54,4 +54,25 @@ fn block_shapes_make_a_bounded_number_of_variants() {
         assert!(x.to_vec().unwrap().into_iter().eq(items.into_iter().rev()));
     }
     assert_eq!(kernel.overloads()[0].variants().len(), 5);
+}
+
+#[test]
+fn a_kernel_draws_random_numbers_from_states_made_in_rust() {
+    let source = "
+from treadle import cuda
+from treadle.cuda.random import xoroshiro128p_jump, xoroshiro128p_next
+
+def draw(states, out):
+    if cuda.grid(1) == 0:
+        xoroshiro128p_jump(states, 0)
+    out[cuda.grid(1)] = xoroshiro128p_next(states, cuda.grid(1))
+";
+    let backend = Backend::current().unwrap();
+    let seeded: Vec<_> = random::states(7, 3).take(2).collect();
+    let states = DeviceBuffer::from_slice(&backend, &seeded).unwrap();
+    let out = DeviceBuffer::<u64>::zeros(&backend, &[2]).unwrap();
+    let kernel = Kernel::from_source("draw.py", source, "draw").unwrap();
+    kernel.launch(&backend, LaunchShape::linear(1, 2), &[(&states).into(), (&out).into()]).unwrap();
+    let [low, high] = seeded[1].words();
+    assert_eq!(out.to_vec().unwrap(), [low.wrapping_add(high); 2]);
 }

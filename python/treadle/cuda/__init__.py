@@ -58,12 +58,12 @@ def __getattr__(name: str) -> Any:
         return [public for public in __dir__() if not public.startswith("_")]
     if name in _LAZY:
         found = getattr(importlib.import_module(_LAZY[name], __name__), name)
+    elif name in _MODULES:
+        found = importlib.import_module(_MODULES[name], __name__)
     elif not name.startswith("_") and name in _symbols.members("cuda"):
         found = _symbols.symbol(f"cuda.{name}")
     elif not name.startswith("_") and name in _host_names():
         found = getattr(importlib.import_module("._host", __name__), name)
-    elif name in _MODULES:
-        found = importlib.import_module(_MODULES[name], __name__)
     elif name == "typeof" or isinstance(vars(_types).get(name), _types.Type):
         # numba-cuda has its types here too.
         return getattr(_types, name)
