@@ -1,10 +1,13 @@
 """Atomic updates give the old value and lose nothing, whatever the order of threads."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from treadle import cuda
+from treadle.cuda import _ptxas
 from treadle.errors import TypingError
 
 INTEGERS = [np.int32, np.uint32, np.int64, np.uint64]
@@ -150,3 +153,65 @@ def test_unsupported_element_type(name, dtype):
 def test_index_must_name_one_element():
     with pytest.raises(TypingError, match="2 integer"):
         apply(cuda.atomic.add, np.zeros((2, 2)), [1])
+
+
+def local_and_global_updates(name):
+    """A kernel that updates `cells[0]` in place, and the other rows by way of local memory."""
+    function = getattr(cuda.atomic, name)
+    if name == "cas":
+        update = cuda.jit(device=True)(lambda a, i, value: function(a, i, a.dtype.type(5), value))
+    else:
+        update = function
+
+    @cuda.jit(device=True)
+    def deeply(a, i, value, depth):
+        if depth == 0:
+            return update(a, i, value)
+        return deeply(a, i, value, depth - 1)
+
+    def kernel(cells, values, seen, yes):
+        count = len(values)
+        fixed, chosen = cuda.local.array(8, cells.dtype), cuda.local.array(8, cells.dtype)
+        sized, passed = cuda.local.array(count, cells.dtype), cuda.local.array(8, cells.dtype)
+        for i in range(count):
+            fixed[i] = chosen[i] = sized[i] = passed[i] = cells[0, i]
+            seen[0, i] = update(cells[0], i, values[i])
+            seen[1, i] = update(fixed, i, values[i])
+            seen[2, i] = update(sized, i, values[i])
+            seen[3, i] = update(chosen if yes else cells[3], i, values[i])
+            seen[4, i] = update(cells[4] if yes else chosen, i, values[i])
+            seen[5, i] = deeply(passed, i, values[i], count)
+            seen[6, i] = deeply(cells[6], i, values[i], count)
+            cells[1, i], cells[2, i] = fixed[i], sized[i]
+            cells[3, i], cells[5, i] = chosen[i], passed[i]
+
+    return kernel
+
+
+LOCAL_UPDATES = [
+    *[(name, np.int32) for name in ("add", "and_", "or_", "xor", "min", "max", "cas")],
+    *[(name, np.uint64) for name in ("sub", "inc", "dec", "min", "max", "cas")],
+    *[(name, np.float32) for name in ("add", "max", "exch")],
+    ("dec", np.uint32),
+    ("nanmin", np.float64),
+    ("add", np.float16),
+]
+
+
+@pytest.mark.parametrize(("name", "dtype"), LOCAL_UPDATES)
+def test_local_memory_is_updated_like_global_memory(name, dtype):
+    before, values = np.array([[0, 5, 5, -1, 3, 9], [4, 5, 2, 6, -2, 1]]).astype(dtype)
+    cells, seen = np.tile(before, (7, 1)), np.zeros((7, 6), dtype)
+    cuda.jit(local_and_global_updates(name))[1, 1](cells, values, seen, True)
+    assert cells.tolist() == [cells[0].tolist()] * 7 and cells[0].tolist() != before.tolist()
+    assert seen.tolist() == [before.tolist()] * 7
+
+
+@pytest.mark.skipif(not _ptxas.find("nvdisasm"), reason="needs nvdisasm")
+@pytest.mark.parametrize(("name", "dtype"), LOCAL_UPDATES)
+def test_the_assembler_accepts_updates_of_local_memory(name, dtype):
+    item = dtype.__name__
+    signature = f"void({item}[:, ::1], {item}[::1], {item}[:, ::1], boolean)"
+    ptx, _ = cuda.compile_ptx(local_and_global_updates(name), signature, cc=(8, 0))
+    assert "isspacep.local" in ptx and not re.search(r"atom\S*\.local", ptx)
+    assert "ATOM" in _ptxas.sass(ptx, (8, 0))

@@ -1,6 +1,7 @@
 //! The tests that need the whole compiler. Their expectations are under `snapshots/`.
 
 mod artifacts;
+mod assembler;
 mod classic;
 mod cuda_lowerings;
 mod embedding;

@@ -130,7 +130,7 @@ fn exported(body: &str, signature: &str, abi: Abi) -> Result<String> {
 #[test]
 fn exported_device_functions() {
     for (body, abi, wanted) in [
-        ("return a * b", Abi::C, &["(.param .b64 func_retval0) mine(", "mul.f64"][..]),
+        ("return a * b", Abi::C, &["(.param .b64 func_retval0) mine(", "mul.rn.f64"][..]),
         ("return a < b", Abi::C, &["(.param .b32 func_retval0) mine("]),
         ("return a, b > 0, b", Abi::C, &["(.param .align 8 .b8 func_retval0[16]) mine("]),
         ("pass", Abi::C, &[".visible .func mine("]),

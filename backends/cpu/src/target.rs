@@ -62,7 +62,7 @@ fn optimize(emitted: &mut Emitted<'_>, draft: &Draft) -> Result<Module> {
         options if options.unoptimized => translate(CodeQuality::None)?.run_passes("default<O0>"),
         // The checker's calls leave nothing to vectorise.
         options if options.check => translate(CodeQuality::Default)?.run_passes("default<O2>"),
-        _ => translate(CodeQuality::Default)?.optimize_with_vectors(),
+        _ => translate(CodeQuality::Default)?.defining_unwritten(Module::optimize_with_vectors),
     };
     optimized?.add_safepoints(service::SAFEPOINT, SAFEPOINT_PERIOD)
 }

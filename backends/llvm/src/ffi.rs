@@ -4,7 +4,9 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 
-use mlir_sys::{LLVMBool, LLVMContextRef, LLVMMemoryBufferRef, LLVMModuleRef, MlirOperation};
+use mlir_sys::{
+    LLVMBool, LLVMContextRef, LLVMMemoryBufferRef, LLVMModuleRef, LLVMTypeRef, MlirOperation,
+};
 
 pub type Handle = *mut c_void;
 
@@ -67,6 +69,8 @@ unsafe extern "C" {
     pub fn LLVMDisposeTargetMachine(machine: Handle);
     pub fn LLVMCreateTargetDataLayout(machine: Handle) -> Handle;
     pub fn LLVMSetModuleDataLayout(module: LLVMModuleRef, layout: Handle);
+    pub fn LLVMGetModuleDataLayout(module: LLVMModuleRef) -> Handle;
+    pub fn LLVMABISizeOfType(layout: Handle, ty: LLVMTypeRef) -> u64;
     pub fn LLVMDisposeTargetData(layout: Handle);
 }
 

@@ -10,6 +10,7 @@ mod machine;
 mod module;
 mod orc;
 mod safepoints;
+mod unwritten;
 mod vectorize;
 
 pub use machine::{CodeQuality, Machine};

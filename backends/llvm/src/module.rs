@@ -136,6 +136,49 @@ impl Module {
         }
     }
 
+    /// Marks as `convergent` the inline assembly whose text passes a test, so that LLVM does not copy
+    /// it into branches that a warp's threads may take differently. MLIR's op cannot say this.
+    pub fn make_assembly_convergent(&mut self, test: impl Fn(&str) -> bool) {
+        const NAME: &str = "convergent";
+        const OF_THE_CALL: u32 = u32::MAX;
+        // SAFETY: the module is live, only attributes change, and LLVM gives the text's length.
+        unsafe {
+            let kind = sys::LLVMGetEnumAttributeKindForName(NAME.as_ptr().cast(), NAME.len());
+            let convergent = sys::LLVMCreateEnumAttribute(self.context, kind, 0);
+            for call in self.instructions().filter(|&each| !sys::LLVMIsACallInst(each).is_null()) {
+                let assembly = sys::LLVMIsAInlineAsm(sys::LLVMGetCalledValue(call));
+                if assembly.is_null() {
+                    continue;
+                }
+                let mut length = 0;
+                let text = sys::LLVMGetInlineAsmAsmString(assembly, &mut length);
+                if test(&String::from_utf8_lossy(std::slice::from_raw_parts(text.cast(), length))) {
+                    sys::LLVMAddCallSiteAttribute(call, OF_THE_CALL, convergent);
+                }
+            }
+        }
+    }
+
+    /// Every instruction of every function.
+    ///
+    /// # Safety
+    /// The module must keep its functions and their instructions while the iterator is in use.
+    pub(crate) unsafe fn instructions(&self) -> impl Iterator<Item = LLVMValueRef> {
+        // SAFETY: the module is live, and the caller removes nothing from it.
+        unsafe {
+            let blocks = definitions(self.module).flat_map(|function| {
+                ffi::list(sys::LLVMGetFirstBasicBlock(function), |each| {
+                    sys::LLVMGetNextBasicBlock(each)
+                })
+            });
+            blocks.flat_map(|block| {
+                ffi::list(sys::LLVMGetFirstInstruction(block), |each| {
+                    sys::LLVMGetNextInstruction(each)
+                })
+            })
+        }
+    }
+
     /// Links in, as private functions, what it needs of a bitcode library. The rest is not parsed.
     pub fn link_needed(self, bitcode: &[u8]) -> Result<Self> {
         const ON_DEMAND: sys::LLVMLinkage = sys::LLVMLinkage_LLVMLinkOnceODRLinkage;

@@ -6,11 +6,10 @@
 
 #![allow(unsafe_code)]
 
-use mlir_sys::{self as sys, LLVMValueRef};
+use mlir_sys as sys;
 use treadle_core::Result;
 
-use crate::ffi::list;
-use crate::module::{Module, definitions};
+use crate::module::Module;
 
 /// The first half of `default<O3>`: inlining and scalar simplification.
 const SIMPLIFY: &str = "thinlto-pre-link<O3>";
@@ -33,7 +32,7 @@ impl Module {
         let simplified = self.run_passes(SIMPLIFY)?;
         // SAFETY: the module is live, and only flags change.
         unsafe {
-            for instruction in definitions(simplified.module).flat_map(|f| instructions(f)) {
+            for instruction in simplified.instructions() {
                 let subtracts =
                     sys::LLVMGetInstructionOpcode(instruction) == sys::LLVMOpcode_LLVMSub;
                 if subtracts && !sys::LLVMIsAPHINode(sys::LLVMGetOperand(instruction, 0)).is_null()
@@ -44,17 +43,5 @@ impl Module {
             }
         }
         simplified.run_passes(VECTORIZE)
-    }
-}
-
-/// # Safety
-/// The function must outlive the iterator and keep its instructions meanwhile.
-unsafe fn instructions(function: LLVMValueRef) -> impl Iterator<Item = LLVMValueRef> {
-    // SAFETY: the caller keeps the function and its contents live.
-    unsafe {
-        let first = sys::LLVMGetFirstBasicBlock(function);
-        list(first, |block| sys::LLVMGetNextBasicBlock(block)).flat_map(|block| {
-            list(sys::LLVMGetFirstInstruction(block), |each| sys::LLVMGetNextInstruction(each))
-        })
     }
 }

@@ -1,5 +1,7 @@
 //! Replaces a draft's abstract ops, and states the kernel's launch bounds.
 
+use std::collections::HashMap;
+
 use treadle_core::Result;
 use treadle_core::draft::{
     Attribute, Attributes, Draft, Effects, GenericOp, GlobalContents, Op, OpKind, Register,
@@ -11,6 +13,7 @@ use treadle_runtime::size::{Geometry, Sign};
 use treadle_runtime::{Hidden, Scalar};
 
 use crate::architecture::Architecture;
+use crate::local_atomics::{self, Locality};
 use crate::raise::{Handler, trap};
 use crate::{fastmath, printf};
 
@@ -24,9 +27,10 @@ const CONSTANT_BANK_BYTES: u64 = 64 * 1024;
 pub fn expand(draft: &Draft, architecture: Architecture, flavor: Flavor) -> Result<Draft> {
     let is_launched = flavor == Flavor::Gpu;
     let mut writer = Writer::new(draft.clone());
+    let local_atomics = &local_atomics::find(draft, is_launched);
     for (index, function) in draft.functions.iter().enumerate() {
         let handler = is_launched.then(|| Handler::of(function));
-        let mut expander = Expander { architecture, handler, mask_reads: 0 };
+        let mut expander = Expander { architecture, handler, local_atomics, mask_reads: 0 };
         writer.rewrite(index, &mut expander)?;
         expander.handler.map_or(Ok(()), |handler| handler.finish(&mut writer))?;
     }
@@ -37,14 +41,15 @@ pub fn expand(draft: &Draft, architecture: Architecture, flavor: Flavor) -> Resu
     Ok(writer.draft)
 }
 
-struct Expander {
+struct Expander<'a> {
     architecture: Architecture,
     /// None in a function that foreign code calls, which has no error record and so traps.
     handler: Option<Handler>,
+    local_atomics: &'a HashMap<Register, Locality>,
     mask_reads: usize,
 }
 
-impl Expander {
+impl Expander<'_> {
     /// LLVM would hoist the intrinsic out of two arms that both have it, and so change its result.
     /// It cannot merge pieces of assembly that differ.
     fn active_mask(&mut self, writer: &mut Writer) -> Registers {
@@ -54,11 +59,23 @@ impl Expander {
     }
 }
 
-impl Rewriter for Expander {
+impl Rewriter for Expander<'_> {
     fn op(&mut self, writer: &mut Writer, op: &Op) -> Result<Registers> {
         Ok(match &op.kind {
             OpKind::Frame(align) => {
                 Registers::from_slice(&[frame(writer, op.operands[0], *align)?])
+            }
+            OpKind::Atomic(atomic)
+                if let Some(&locality) = self.local_atomics.get(&op.results[0]) =>
+            {
+                let old = local_atomics::update(writer, *atomic, &op.operands, locality)?;
+                Registers::from_slice(&[old])
+            }
+            OpKind::Convert(sign)
+                if op.operands[0].scalar().is_float() && op.results[0].scalar().is_integer() =>
+            {
+                let whole = saturate(writer, op.operands[0], *sign, op.results[0].scalar());
+                Registers::from_slice(&[whole])
             }
             OpKind::Allocated(_) => Registers::new(),
             OpKind::Generic(generic)
@@ -114,7 +131,26 @@ fn frame(writer: &mut Writer, bytes: Register, align: u64) -> Result<Register> {
         .attribute("alignment", Attribute::Int(Scalar::I64, align.max(FRAME_ALIGN) as i64))
         .result(Scalar::Pointer)
         .effects(Effects::Reads);
-    Ok(writer.generic(alloca, &[bytes])[0])
+    let frame = writer.generic(alloca, &[bytes])[0];
+    writer.generic(GenericOp::new("llvm.intr.lifetime.start").effects(Effects::Writes), &[frame]);
+    Ok(frame)
+}
+
+/// Converts a float to an integer as the GPU's instruction does. LLVM's own conversion gives poison
+/// out of range, which would spread.
+fn saturate(writer: &mut Writer, value: Register, sign: Sign, to: Scalar) -> Register {
+    let (source, float) =
+        if value.scalar() == Scalar::F64 { ("d", Scalar::F64) } else { ("f", Scalar::F32) };
+    let (target, integer) = match (to, sign) {
+        (Scalar::I64, Sign::Signed) => ("ll", to),
+        (Scalar::I64, Sign::Unsigned) => ("ull", to),
+        (Scalar::I32, Sign::Unsigned) => ("ui", to),
+        _ => ("i", Scalar::I32),
+    };
+    let value = writer.cast(value, sign, float);
+    let convert = GenericOp::intrinsic(&format!("llvm.nvvm.{source}2{target}.rz"), 1);
+    let whole = writer.generic(convert.result(integer).effects(Effects::Pure), &[value])[0];
+    writer.cast(whole, sign, to)
 }
 
 /// The thread's place among all those of the launch.

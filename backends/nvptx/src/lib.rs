@@ -9,6 +9,7 @@ mod expand;
 mod export;
 mod fastmath;
 pub mod libdevice;
+mod local_atomics;
 mod pipeline;
 mod printf;
 mod raise;
@@ -18,6 +19,7 @@ use treadle_core::mlir::Flavor;
 use treadle_core::{Result, Stage, Target, TargetInfo};
 
 use architecture::Architecture;
+pub use assembler::avoid_assembler_faults;
 pub use export::{Abi, Export};
 
 /// NVIDIA GPUs of one compute capability, and all later ones.

@@ -23,28 +23,38 @@ pub fn run(
     stage: Stage,
 ) -> Result<String> {
     let options = &draft.options;
-    let (quality, passes) = match options.unoptimized {
-        true => (CodeQuality::None, PREPARE),
-        false => (CodeQuality::Aggressive, OPTIMIZE),
-    };
+    let quality = if options.unoptimized { CodeQuality::None } else { CodeQuality::Aggressive };
     let machine = Machine::nvptx(architecture.chip, architecture.ptx_version, quality);
     with_module(draft, flavor, |emitted| {
         if stage == Stage::Mlir {
             return Ok(emitted.text());
         }
         lower_to_nvvm(emitted, options.lineinfo)?;
-        let mut module = link_libdevice(Module::translate(emitted, &machine)?, draft)?;
+        let mut module = Module::translate(emitted, &machine)?;
+        module.make_assembly_convergent(may_involve_other_threads);
+        let mut module = link_libdevice(module, draft)?;
         if options.fastmath {
             module.set_flag("nvvm-reflect-ftz", 1);
             module.set_function_attribute("denormal-fp-math-f32", "preserve-sign,preserve-sign");
         }
-        let module = module.run_passes(passes).map_err(|error| locate(error, draft))?;
+        let optimized = match options.unoptimized {
+            true => module.run_passes(PREPARE),
+            false => module.defining_unwritten(|module| module.run_passes(OPTIMIZE)),
+        };
+        let module = optimized.map_err(|error| locate(error, draft))?;
         if stage == Stage::Llvm {
             return Ok(module.text());
         }
         let ptx = module.emit(Output::Assembly).map_err(|error| locate(error, draft))?;
-        Ok(assembler::avoid_faults(&String::from_utf8_lossy(&ptx)))
+        Ok(assembler::avoid_assembler_faults(&String::from_utf8_lossy(&ptx)))
     })
+}
+
+/// Whether inline PTX has more than the instructions that treadle's own lowerings write that way.
+/// Those concern one thread, and a loop that holds anything convergent is hard to unroll.
+fn may_involve_other_threads(text: &str) -> bool {
+    let is_own = |opcode: &str| ["ld.", "st.", "tanh."].iter().any(|name| opcode.starts_with(name));
+    !assembler::syntax::instructions(text).iter().all(|instruction| is_own(&instruction.opcode))
 }
 
 fn lower_to_nvvm(emitted: &mut Emitted<'_>, lineinfo: bool) -> Result<()> {

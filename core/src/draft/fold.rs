@@ -69,7 +69,9 @@ impl Writer {
         }
         if let Some(float) = value.as_float() {
             let whole = Register::from_bits(to, float as i128 as u64);
-            let exact = to.is_integer() && number(whole, sign) == Some(float.trunc() as i128);
+            let exact = to.is_integer()
+                && !float.is_nan()
+                && number(whole, sign) == Some(float.trunc() as i128);
             return if to.is_float() {
                 Some(Register::float(to, float))
             } else {

@@ -14,8 +14,9 @@ use super::definitions::Definitions;
 use super::sizes::{Size, Slicer, Varies};
 use super::slots::{self, Survivors};
 use crate::draft::{
-    AllocationSite, BlockId, ControlFlow, Draft, Function, Global, GlobalContents, IntoRegister,
-    Op, OpKind, Provenance, Register, Registers, Rewriter, Root, Terminator, Writer,
+    AllocationSite, BlockId, ControlFlow, Draft, Effects, Function, GenericOp, Global,
+    GlobalContents, IntoRegister, Op, OpKind, Provenance, Register, Registers, Rewriter, Root,
+    Terminator, Writer,
 };
 use crate::{Message, Result};
 
@@ -202,7 +203,7 @@ impl Rewriter for Placer {
         let (first, capacity) = match home {
             Home::Static { capacity, bytes, align } => {
                 let first = match site.space {
-                    Space::Local => w.stack_slot(bytes, align),
+                    Space::Local => local_slot(w, bytes, align, survivors.is_empty()),
                     Space::Shared => {
                         w.global(Global { contents: GlobalContents::Shared(bytes), align })
                     }
@@ -229,6 +230,20 @@ impl Rewriter for Placer {
         }
         Ok(smallvec![pointer])
     }
+}
+
+/// A stack slot, marked for the back end as holding nothing yet. The mark stands here if the site
+/// has the slot to itself each time it runs, and otherwise at the function's entry.
+fn local_slot(w: &mut Writer, bytes: u64, align: u64, is_reused: bool) -> Register {
+    let slot = w.stack_slot(bytes, align);
+    // The checker has `Allocated` instead, and would take this op for a write.
+    if !w.draft.options.check {
+        let (_, here) = w.position();
+        w.switch_to(if is_reused { here } else { BlockId(0) });
+        w.generic(GenericOp::new("llvm.intr.lifetime.start").effects(Effects::Writes), &[slot]);
+        w.switch_to(here);
+    }
+    slot
 }
 
 /// Raises if a shape is negative or past its bounds. Gives its bytes, at most `i64::MAX`.

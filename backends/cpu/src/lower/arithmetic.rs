@@ -81,13 +81,19 @@ fn harmless_divisor(
     writer.select(traps, Register::int(scalar, 1), divisor)
 }
 
-/// Converts a float to the nearest integer of a type, towards zero. NaN gives zero. A GPU has no
-/// registers under 16 bits, so it saturates to that width and then wraps.
+/// Converts a float to the nearest integer of a type, towards zero, as a GPU does: a narrow
+/// integer is the low bits of an `int32`, and NaN gives zero, or the top bit alone if either type
+/// has 64 bits.
 pub fn saturate(writer: &mut Writer, value: Register, sign: Sign, to: Scalar) -> Register {
-    let (wide, wide_sign) = if to.bits() < 16 { (Scalar::I16, Sign::Signed) } else { (to, sign) };
+    let (wide, wide_sign) = if to.bits() < 32 { (Scalar::I32, Sign::Signed) } else { (to, sign) };
     let name = if wide_sign == Sign::Signed { "fptosi" } else { "fptoui" };
     let name = format!("{name}.sat.i{}.f{}", wide.bits(), value.scalar().bits());
-    let saturated = intrinsic(writer, &name, &[value], wide);
+    let mut saturated = intrinsic(writer, &name, &[value], wide);
+    if wide.bits().max(value.scalar().bits()) == 64 {
+        let is_nan = writer.compare(Relation::Ne, value, value);
+        saturated =
+            writer.select(is_nan, Register::from_bits(wide, 1 << (wide.bits() - 1)), saturated);
+    }
     writer.cast(saturated, sign, to)
 }
 

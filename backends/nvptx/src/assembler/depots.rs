@@ -4,16 +4,20 @@
 //! at least) keeps it in registers and takes every local access for one to it, even those to memory
 //! from `alloca`. One volatile store keeps the depot in memory.
 
-use super::rewrite_lines;
+use super::syntax::{instructions, rewrite};
 
-const DEPOT: &str = "%SPL, __local_depot";
-const PIN: &str =
-    "\t{ .reg .b64 %depot; cvta.local.u64 %depot, %SPL; st.volatile.b8 [%depot], 0; }\n";
+const PIN: &str = "{ .reg .b64 %treadle_depot; cvta.local.u64 %treadle_depot, %SPL; \
+    st.volatile.b8 [%treadle_depot], 0; }";
 
 /// The PTX, with each depot kept in memory if there is an `alloca`.
 pub fn pin(ptx: String) -> String {
-    if !ptx.contains("\talloca.") {
+    if !instructions(&ptx).iter().any(|instruction| instruction.opcode.starts_with("alloca.")) {
         return ptx;
     }
-    rewrite_lines(&ptx, |line| line.contains(DEPOT).then(|| [line, PIN].concat()))
+    rewrite(&ptx, |instruction| match &instruction.operands[..] {
+        [base, depot] if base == "%SPL" && depot.starts_with("__local_depot") => {
+            Some(format!("{} {base}, {depot}; {PIN}", instruction.opcode))
+        }
+        _ => None,
+    })
 }

@@ -4,19 +4,22 @@
 //! uniform register and lose the subtraction on the way. The new memory then overlaps the fixed
 //! local arrays.
 
-use super::{instruction, rewrite_lines};
+use super::syntax::{Instruction, rewrite};
 
 /// Zero, since no lane is above the last: `%lanemask_lt` never has its top bit set.
-const ZERO: &str = ".reg .b32 %lanes; .reg .b64 %size; mov.u32 %lanes, %lanemask_lt; \
-    shr.u32 %lanes, %lanes, 31; cvt.u64.u32 %size, %lanes;";
+const ZERO: &str = ".reg .b32 %treadle_lanes; .reg .b64 %treadle_size; \
+    mov.u32 %treadle_lanes, %lanemask_lt; shr.u32 %treadle_lanes, %treadle_lanes, 31; \
+    cvt.u64.u32 %treadle_size, %treadle_lanes;";
 
+/// The PTX, with that zero added to the size of every `alloca`.
 pub fn diverge(ptx: &str) -> String {
-    rewrite_lines(ptx, |line| {
-        let (opcode, operands) = instruction(line).filter(|&(opcode, _)| opcode == "alloca.u64")?;
-        let (result, rest) = operands.trim().split_once(',')?;
-        let (size, align) = rest.split_once(',')?;
+    rewrite(ptx, |Instruction { guard, opcode, operands, .. }| {
+        let size = operands.get(1).filter(|_| opcode == "alloca.u64")?;
+        let mut operands = operands.clone();
+        operands[1] = "%treadle_size".into();
         Some(format!(
-            "\t{{ {ZERO} add.s64 %size, %size,{size}; {opcode} {result}, %size,{align} }}\n"
+            "{{ {ZERO} add.s64 %treadle_size, %treadle_size, {size}; {guard}{opcode} {}; }}",
+            operands.join(", ")
         ))
     })
 }

@@ -7,23 +7,20 @@
 
 use std::collections::HashSet;
 
-use super::{instruction, rewrite_lines};
+use super::syntax::{Instruction, instructions, names, rewrite};
 
 /// The PTX, with every such store reading a copy of its register.
 pub fn shield(ptx: &str) -> String {
-    let floats: HashSet<&str> = ptx.lines().filter_map(float_result).collect();
-    rewrite_lines(ptx, |line| shield_store(line, &floats))
+    let all = instructions(ptx);
+    let floats: HashSet<&str> = all.iter().filter_map(float_results).flat_map(names).collect();
+    rewrite(ptx, |instruction| shield_store(instruction, &floats))
 }
 
-fn registers(operands: &str) -> impl Iterator<Item = &str> {
-    operands.split(|c: char| c != '%' && !c.is_alphanumeric()).filter(|word| word.starts_with('%'))
-}
-
-/// The register that a float instruction writes.
-fn float_result(line: &str) -> Option<&str> {
-    let (opcode, operands) = instruction(line)?;
+/// The register, or the vector of them, that a float instruction writes.
+fn float_results(instruction: &Instruction) -> Option<&str> {
     let is_float = |part: &str| ["f16", "bf16", "f32", "f64"].iter().any(|ty| part.starts_with(ty));
-    opcode.split('.').any(is_float).then(|| registers(operands).next())?
+    let first = instruction.operands.first().filter(|operand| !operand.starts_with('['))?;
+    instruction.opcode.split('.').any(is_float).then_some(first)
 }
 
 /// The width of a register, by the names that LLVM gives them.
@@ -36,20 +33,22 @@ fn width(register: &str) -> Option<u32> {
     }
 }
 
-fn shield_store(line: &str, floats: &HashSet<&str>) -> Option<String> {
-    let (opcode, operands) = instruction(line).filter(|(opcode, _)| opcode.starts_with("st."))?;
-    let stored: u32 = opcode.rsplit('.').next()?.strip_prefix(['b', 'u', 's'])?.parse().ok()?;
-    let (address, values) = operands.split_once("],")?;
+fn shield_store(instruction: &Instruction, floats: &HashSet<&str>) -> Option<String> {
+    let Instruction { guard, opcode, operands, .. } = instruction;
+    let ty = opcode.strip_prefix("st.")?.rsplit('.').next()?;
+    let stored: u32 = ty.strip_prefix(['b', 'u', 's'])?.parse().ok()?;
     let mut copies = String::new();
-    let mut shield_value = |(place, value): (usize, &str)| {
-        let register = registers(value).next().filter(|register| floats.contains(register))?;
-        let bits = width(register).filter(|&bits| bits > stored)?;
-        copies += &format!(".reg .b{bits} %bits{place}; mov.b{bits} %bits{place}, {register}; ");
-        Some(value.replacen(register, &format!("%bits{place}"), 1))
+    let mut shield_value = |(index, value): (usize, &str)| {
+        let register = names(value).next().filter(|register| floats.contains(register))?;
+        let (bits, copy) =
+            (width(register).filter(|&bits| bits > stored)?, format!("%treadle_bits{index}"));
+        copies += &format!(".reg .b{bits} {copy}; mov.b{bits} {copy}, {register}; ");
+        Some(value.replacen(register, &copy, 1))
     };
-    let values = values.trim_end().split(',').enumerate();
+    let values = operands.get(1)?.split(',').enumerate();
     let values: Vec<_> =
         values.map(|value| shield_value(value).unwrap_or(value.1.into())).collect();
-    (!copies.is_empty())
-        .then(|| format!("\t{{ {copies}{opcode} {address}],{} }}\n", values.join(",")))
+    let mut operands = operands.clone();
+    operands[1] = values.join(",");
+    (!copies.is_empty()).then(|| format!("{{ {copies}{guard}{opcode} {}; }}", operands.join(", ")))
 }
