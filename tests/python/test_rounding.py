@@ -77,6 +77,41 @@ def test_options_do_not_change_the_bits(form, option):
     assert mapped(function, *arguments, **option).tolist() == mapped(function, *arguments).tolist()
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("form", ["left", "subtrahend", "two products"])
+def test_without_fma_the_bits_are_numpys(form, dtype):
+    function, arguments = FORMS[form][0], columns(dtype)
+    assert mapped(function, *arguments, fma=False).tolist() == function(*arguments).tolist()
+
+
+@pytest.mark.parametrize("fastmath", [False, True])
+def test_without_fma_the_ptx_has_none_and_lets_the_assembler_make_none(fastmath):
+    def kernel(x):
+        x[0] = x[1] * x[2] + x[3]
+
+    def ptx(**options):
+        return cuda.compile_ptx(kernel, "void(f8[::1])", fastmath=fastmath, **options)[0]
+
+    assert "fma.rn" in ptx(fma=True)
+    assert "fma.rn" not in ptx(fma=False) and "add.rn.f64" in ptx(fma=False)
+
+
+@pytest.mark.parametrize("source", [np.float32, np.float64])
+@pytest.mark.parametrize("target", [np.int32, np.uint32, np.int64, np.uint64])
+def test_a_float_out_of_range_saturates_whether_or_not_it_is_a_constant(source, target):
+    @cuda.jit
+    def kernel(x, out):
+        for i in range(3):
+            out[0, i] = target(x[i])
+        out[1] = target(source(1e30)), target(source(-1e30)), target(source(math.nan))
+
+    out, limits = np.ones((2, 3), target), np.iinfo(target)
+    kernel[1, 1](np.array([1e30, -1e30, math.nan], source), out)
+    top_bit = limits.min or 1 << limits.bits - 1
+    of_nan = top_bit if source is np.float64 or limits.bits == 64 else 0
+    assert out.tolist() == [[limits.max, limits.min, of_nan]] * 2
+
+
 def test_checked_and_unchecked_runs_round_alike():
     def cross(p, out):
         out[0] = p[0] * p[1] - p[2] * p[3]

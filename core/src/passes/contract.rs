@@ -8,14 +8,18 @@
 //! the result, depend on what a variant knows and on which checks are compiled in.
 
 use rustc_hash::FxHashMap;
+use treadle_ir::Constant;
 use treadle_runtime::size::FloatOp;
 
-use crate::Result;
-use crate::draft::{Function, Op, OpKind, Register, Registers, Rewriter, Writer};
+use crate::draft::{
+    Attribute, Effects, Function, GenericOp, Op, OpKind, Register, Registers, Rewriter, Writer,
+};
+use crate::{Compiler, Result};
 
-pub(super) fn run(writer: &mut Writer) -> Result<()> {
-    if writer.draft.options.fastmath {
-        return Ok(()); // LLVM may then fuse and reassociate as it likes.
+pub(super) fn run(writer: &mut Writer, compiler: &Compiler) -> Result<()> {
+    // With `fastmath`, LLVM fuses and reassociates as it likes.
+    if writer.draft.options.fastmath || !may_fuse(compiler) {
+        return Ok(());
     }
     for index in 0..writer.draft.functions.len() {
         let function = &writer.draft.functions[index];
@@ -27,6 +31,32 @@ pub(super) fn run(writer: &mut Writer) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// With both `fastmath` and `fma=False`, gives sums every fast flag but `contract`. Other passes
+/// cannot evaluate the ops that this writes, so it runs after them.
+pub(super) fn restrain_fastmath(writer: &mut Writer, compiler: &Compiler) -> Result<()> {
+    if !writer.draft.options.fastmath || may_fuse(compiler) {
+        return Ok(());
+    }
+    let flags = Attribute::Mlir("#arith.fastmath<reassoc,nsz,arcp,afn>".into());
+    for index in 0..writer.draft.functions.len() {
+        writer.rewrite(index, &mut |writer: &mut Writer, op: &Op| {
+            let name = match op.kind {
+                OpKind::Float(FloatOp::Add) => "arith.addf",
+                OpKind::Float(FloatOp::Sub) => "arith.subf",
+                _ => return Ok(writer.push_copy(op)),
+            };
+            let sum = GenericOp::new(name).attribute("fastmath", flags.clone());
+            let sum = sum.result(op.results[0].scalar()).effects(Effects::Pure);
+            Ok(writer.generic(sum, &op.operands))
+        })?;
+    }
+    Ok(())
+}
+
+fn may_fuse(compiler: &Compiler) -> bool {
+    compiler.option("fma") != Some(&Constant::Bool(false))
 }
 
 /// The factors of a multiplication, or of a division that is exactly one.

@@ -19,13 +19,9 @@ use crate::draft::{Draft, Writer};
 use crate::{Compiler, Result, TargetInfo};
 
 /// Runs every pass, leaving a draft with no early op.
-pub(crate) fn finish(
-    mut writer: Writer,
-    _compiler: &Compiler,
-    target: TargetInfo,
-) -> Result<Draft> {
+pub(crate) fn finish(mut writer: Writer, compiler: &Compiler, target: TargetInfo) -> Result<Draft> {
     verify::run(&writer.draft)?;
-    contract::run(&mut writer)?;
+    contract::run(&mut writer, compiler)?;
     block_shape::run(&mut writer)?;
     writer.simplify()?;
     access::run(&mut writer)?;
@@ -33,6 +29,7 @@ pub(crate) fn finish(
     narrow::run(&mut writer, target)?;
     expand::run(&mut writer)?;
     writer.simplify()?;
+    contract::restrain_fastmath(&mut writer, compiler)?;
     hidden::run(&mut writer)?;
     Ok(writer.draft)
 }
