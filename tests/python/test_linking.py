@@ -86,3 +86,20 @@ def test_compile_all_gives_what_is_linked_too():
     negate = cuda.declare_device("negate", float32(float32), link=link, abi="c")
     (own, *linked), result = cuda.compile_all(lambda x: negate(x), (float32,), output="ptx")
     assert ".extern .func" in own and linked == [ptx, b"\x7fELF"] and result == float32
+
+
+@needs_gpu
+def test_an_external_function_may_read_a_read_only_array_but_not_write_it():
+    ffi, code = pytest.importorskip("cffi").FFI(), cuda.CUSource(SOURCE)
+    add_up = cuda.declare_device("add_up", int32(types.CPointer(int32), int32), link=code)
+
+    @cuda.jit
+    def kernel(out, items, count):
+        out[0] = 1 + add_up(ffi.from_buffer(items), count)
+
+    out, items = np.zeros(1), np.frombuffer(bytes(12), np.int32)
+    kernel[1, 1](out, items, 0)
+    assert out[0] == 1
+    with pytest.raises(TypeError, match="'items' of kernel is a read-only array"):
+        kernel[1, 1](out, items, 3)
+    assert items.tolist() == [0, 0, 0]
