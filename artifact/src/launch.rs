@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use treadle_driver::{CudaDevice, LoadOptions};
 use treadle_runtime::{
-    Arguments, Device, DeviceLimits, Error, HostValue, Launch, LaunchShape, LoadedKernel,
-    MemoryLayout, MemoryReport, Stream,
+    Arguments, Device, DeviceLimits, Error, HostValue, Launch, LaunchPlan, LaunchShape,
+    LoadedKernel, MemoryLayout, MemoryReport, Stream,
 };
 
 use crate::{Artifact, Interface, Variant};
@@ -84,14 +84,42 @@ impl LoadedArtifact {
         shape: LaunchShape,
         values: &[HostValue],
     ) -> Result<(), Error> {
-        let mut arguments = self.interface.arguments(&shape, values)?;
+        self.prepare(shape, values)?.launch(stream)
+    }
+
+    /// Checks a launch and chooses its variant, but does not queue it.
+    pub fn prepare(&self, shape: LaunchShape, values: &[HostValue]) -> Result<Prepared<'_>, Error> {
+        let arguments = self.interface.arguments(&shape, values)?;
         let (index, layout) = choose(&self.variants, &shape, &arguments, &self.device.limits())?;
-        self.kernels[index].launch(Launch {
-            shape,
-            stream,
-            layout: &layout,
-            arguments: &mut arguments,
-        })
+        let (kernel, plan) = (&*self.kernels[index], &*self.variants[index].plan);
+        Ok(Prepared { kernel, plan, shape, layout, arguments })
+    }
+}
+
+/// A launch of an artifact that is ready to be queued.
+pub struct Prepared<'a> {
+    kernel: &'a dyn LoadedKernel,
+    plan: &'a LaunchPlan,
+    shape: LaunchShape,
+    layout: MemoryLayout,
+    arguments: Arguments,
+}
+
+impl Prepared<'_> {
+    /// The plan of the variant that it runs.
+    pub fn plan(&self) -> &LaunchPlan {
+        self.plan
+    }
+
+    /// Its unboxed arguments.
+    pub fn arguments(&self) -> &Arguments {
+        &self.arguments
+    }
+
+    /// Queues it on a stream.
+    pub fn launch(self, stream: Stream) -> Result<(), Error> {
+        let Self { kernel, shape, layout, mut arguments, .. } = self;
+        kernel.launch(Launch { shape, stream, layout: &layout, arguments: &mut arguments })
     }
 }
 

@@ -26,7 +26,7 @@ pub use contents::{
     Argument, Artifact, Assumptions, Code, HostCode, Interface, Processor, Variant,
 };
 pub use file::{FORMAT_VERSION, ReadError};
-pub use launch::LoadedArtifact;
+pub use launch::{LoadedArtifact, Prepared};
 pub use passing::{Order, Passing};
 pub use treadle_driver::CudaDevice;
 pub use treadle_runtime as runtime;

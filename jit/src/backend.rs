@@ -1,6 +1,5 @@
 //! Chooses where kernels run.
 
-use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 
 use treadle_cpu::CpuDevice;
@@ -9,10 +8,6 @@ use treadle_runtime::{Device, Error};
 
 use crate::checking;
 use crate::environment::{self, TARGET, TargetName};
-
-thread_local! {
-    static SELECTED: Cell<Option<u32>> = const { Cell::new(None) };
-}
 
 /// A device, with the kind of code that it runs.
 #[derive(Clone)]
@@ -82,8 +77,8 @@ impl Backend {
         Target::get().map_or_else(Some, |target| target.fallback.clone())
     }
 
-    /// The device of this thread: the one it [selected](Self::select), else the one that another
-    /// CUDA library made current, else the first. Falling back to the CPU is announced once.
+    /// The device of this thread: the one that [`select`](Self::select) or another CUDA library
+    /// last made current, else the first. Falling back to the CPU is announced once.
     pub fn current() -> Result<Self, Error> {
         Self::borrow_current().cloned()
     }
@@ -102,18 +97,20 @@ impl Backend {
         }
         let ordinal = match target.backends.len() {
             1 => 0,
-            _ => SELECTED.get().or_else(CudaDevice::current_ordinal).unwrap_or(0),
+            _ => CudaDevice::current_ordinal().unwrap_or(0),
         };
         Ok(&target.backends[ordinal as usize])
     }
 
-    /// Makes one of [`all`](Self::all) the current device of this thread.
+    /// Makes one of [`all`](Self::all) the current device of this thread, for every CUDA library.
     pub fn select(ordinal: u32) -> Result<Self, Error> {
         let all = Self::all()?;
         let backend = all.get(ordinal as usize).ok_or_else(|| {
             Error::Device(format!("there is no device {ordinal}; this process sees {}", all.len()))
         })?;
-        SELECTED.set(Some(ordinal));
+        if let Self::Cuda(gpu) = backend {
+            gpu.make_current()?;
+        }
         Ok(backend.clone())
     }
 

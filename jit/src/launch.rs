@@ -57,6 +57,11 @@ impl Prepared {
         &self.variant
     }
 
+    /// Its unboxed arguments.
+    pub fn arguments(&self) -> &Arguments {
+        &self.arguments
+    }
+
     /// Its loaded code.
     pub fn loaded(&self) -> &Arc<dyn LoadedKernel> {
         loaded(&self.variant)

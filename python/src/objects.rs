@@ -50,7 +50,7 @@ fn by_extension(object: &Bound<'_, PyAny>) -> PyResult<Option<HostValue>> {
 
 /// A function or a type.
 fn by_meaning(object: &Bound<'_, PyAny>) -> PyResult<Option<HostValue>> {
-    Ok(meaning(object)?.and_then(|constant| match constant {
+    Ok(ragged::lazy::with_loading(|| meaning(object))?.and_then(|constant| match constant {
         Constant::Foreign(foreign) => foreign.payload.downcast_ref().cloned(),
         constant => Some(HostValue::object(ConstantType(constant))),
     }))

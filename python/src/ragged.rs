@@ -1,5 +1,7 @@
 //! Awkward and Arrow arrays as the columns of `treadle-ragged`. `treadle._ragged` takes them apart.
 
+pub(crate) mod lazy;
+
 use std::sync::Arc;
 
 use pyo3::exceptions::PyTypeError;
@@ -55,6 +57,7 @@ struct Described<'py>(Bound<'py, PyAny>, u64, Option<u64>, Bound<'py, PyAny>);
 struct Tree<'py>(Bound<'py, PyString>, Bound<'py, PyTuple>, Bound<'py, PyTuple>, Bound<'py, PyAny>);
 
 fn column(tree: &Bound<'_, PyAny>, behavior: &Bound<'_, PyAny>) -> PyResult<Column> {
+    static LAZY_BUFFER: PyOnceLock<Py<PyType>> = PyOnceLock::new();
     let Tree(kind, buffers, contents, options) = tree.extract()?;
     let node = match kind.to_str()? {
         "numbers" => Node::Numbers,
@@ -73,16 +76,23 @@ fn column(tree: &Bound<'_, PyAny>, behavior: &Bound<'_, PyAny>) -> PyResult<Colu
         "union" => Node::Union,
         other => return Err(PyTypeError::new_err(format!("there is no kind of column '{other}'"))),
     };
-    let buffers = buffers.iter().map(|buffer| match host::extract(&buffer)? {
+    let lazy_class = LAZY_BUFFER.import(tree.py(), "treadle._ragged", "LazyBuffer")?;
+    let buffers = buffers.iter().map(|buffer| {
+        if buffer.get_type().is(lazy_class) { lazy::read(&buffer) } else { array_of(&buffer) }
+    });
+    let contents = contents.iter().map(|content| column(&content, behavior));
+    Column::new(node, buffers.collect::<PyResult<_>>()?, contents.collect::<PyResult<_>>()?)
+        .map_err(PyTypeError::new_err)
+}
+
+fn array_of(buffer: &Bound<'_, PyAny>) -> PyResult<HostArray> {
+    match host::extract(buffer)? {
         HostValue::Array(array) => Ok(array),
         other => Err(PyTypeError::new_err(format!(
             "a buffer must be an array, not {}",
             other.describe()
         ))),
-    });
-    let contents = contents.iter().map(|content| column(&content, behavior));
-    Column::new(node, buffers.collect::<PyResult<_>>()?, contents.collect::<PyResult<_>>()?)
-        .map_err(PyTypeError::new_err)
+    }
 }
 
 fn record(options: &Bound<'_, PyAny>, behavior: &Bound<'_, PyAny>) -> PyResult<RecordForm> {

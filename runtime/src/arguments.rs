@@ -82,6 +82,15 @@ impl Arguments {
         })
     }
 
+    /// The arrays that the kernel may write, each with what is known of its access.
+    pub fn written<'a>(
+        &'a self,
+        plan: &'a LaunchPlan,
+    ) -> impl Iterator<Item = (&'a HostArray, &'a Access)> {
+        let written = self.buffers.iter().filter(|buffer| plan.may_write(buffer.word));
+        written.map(|buffer| (&buffer.array, &plan.parameters[buffer.word].access))
+    }
+
     /// Refuses a read-only array that the kernel writes.
     pub fn check_writable(&self, plan: &LaunchPlan) -> Result<(), Error> {
         for buffer in self.buffers.iter().filter(|buffer| !buffer.array.writable) {

@@ -32,7 +32,7 @@ pub use host::{
     ElementRef, Extents, HostArray, HostObject, HostRecord, HostValue, Owner, Residence,
 };
 pub use layout::{MemoryLayout, Placement, STACK_FRAME_LIMIT};
-pub use memory::{Allocation, MemoryKind, MemoryUsage, StreamOrdered};
+pub use memory::{Allocation, MemoryKind, MemoryUsage, StreamOrdered, Unordered};
 pub use plan::{
     Access, ErrorSite, Hidden, LaunchPlan, Location, MessagePart, Parameter, Reservation, Role,
     Scalar, Space, StaticAllocation,

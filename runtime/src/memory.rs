@@ -65,6 +65,22 @@ impl Allocation {
 /// PyTorch's and CuPy's do. A device that orders that stream after its work need not hold on to it.
 pub struct StreamOrdered(pub Box<dyn Any + Send + Sync>);
 
+/// The [`Owner`] of memory whose library works on streams that it does not reveal, as JAX does.
+/// Before writing such memory a device waits for all its work, and afterwards for the write.
+pub struct Unordered(Box<dyn Any + Send + Sync>);
+
+impl Unordered {
+    /// Wraps what keeps the memory alive.
+    pub fn new(owner: impl Any + Send + Sync) -> Self {
+        Self(Box::new(owner))
+    }
+
+    /// What it wraps.
+    pub fn inner(&self) -> &(dyn Any + Send + Sync) {
+        &*self.0
+    }
+}
+
 struct HeapBlock(u64);
 
 impl Drop for HeapBlock {

@@ -31,6 +31,11 @@ impl Stream {
         if self == Self::default() { Self::LEGACY } else { self }
     }
 
+    /// Whether it is one of the default streams, whose handles mean another stream on each GPU.
+    pub fn is_default(self) -> bool {
+        self.0 <= Self::PER_THREAD.0
+    }
+
     /// A new handle, for a device whose streams are only names.
     pub(crate) fn unique() -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(LOWEST_ADDRESS);

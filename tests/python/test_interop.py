@@ -57,6 +57,37 @@ def test_pytorch_tensors_on_the_host_and_lazy_ones(torch):
         slow_double[1, 1](source.conj(), target, 1)
 
 
+def test_any_negated_view_is_refused(torch):
+    values = torch.ones(4, device="cuda")
+    with pytest.raises(TypeError, match="'source'.*resolve_neg"):
+        slow_double[1, 1](torch._neg_view(values), values, 1)
+
+
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_autograd_is_told_of_writes_and_not_of_reads(torch, device):
+    source, target = torch.ones(4, device=device), torch.ones(4, device=device)
+    artifact = cuda.compile_artifact(slow_double, "void(float32[::1], float32[::1], int64)")
+    writes = [
+        lambda: slow_double[1, 1](source, target, 1),
+        lambda: slow_double[1, 1](target=target[1:], source=source, steps=1),
+        lambda: artifact[1, 1](source, target, 1),
+    ]
+    if device == "cuda":
+        view = cuda.as_cuda_array(target)
+        writes += [lambda: slow_double[1, 1](source, view[1:], 1), lambda: view.setitem(0, 1)]
+    for write in writes:
+        before = target._version
+        write()
+        assert target._version > before and source._version == 0
+
+
+def test_inference_tensors_can_be_written(torch):
+    with torch.inference_mode():
+        values = torch.ones(1, device="cuda")
+        slow_double[1, 1](values, values, 1)
+    assert values.item() == 2
+
+
 def test_a_launch_falls_in_with_cupy_s_current_stream(cupy):
     for steps in (1, SLOW):
         with cupy.cuda.Stream(non_blocking=True) as stream:
@@ -95,6 +126,15 @@ def test_jax_arrays_pass_both_ways(jnp):
     assert jnp.from_dlpack(ours).tolist() == [2, 4, 6, 8]
 
 
+@pytest.mark.filterwarnings("ignore:a JAX array is being written")
+def test_jax_sees_a_write_through_a_view(jnp):
+    for steps in (1, SLOW):
+        theirs = jnp.arange(4.0)
+        view = cuda.as_cuda_array(theirs)
+        slow_double[1, 1](view, view, steps)
+        assert (theirs + 1).tolist() == [1, 3, 5, 7]
+
+
 @pytest.mark.parametrize("is_named", [True, False])
 def test_pytorch_captures_launches(torch, is_named):
     values, graph = torch.ones(4, device="cuda"), torch.cuda.CUDAGraph()
@@ -105,6 +145,43 @@ def test_pytorch_captures_launches(torch, is_named):
     graph.replay()
     graph.replay()
     assert values.tolist() == [8] * 4
+
+
+@pytest.mark.parametrize("is_blocking", [False, True])
+def test_arrays_can_be_made_and_dropped_during_a_capture(torch, is_blocking):
+    def free():
+        return cuda.current_context().get_memory_info().free
+
+    own, large_bytes = cuda.stream(), cuda.current_context().get_memory_info().total // 12
+    stream = torch.cuda.ExternalStream(int(own)) if is_blocking else torch.cuda.Stream()
+    source, result = cuda.to_device(np.ones(4)), cuda.mapped_array(4)
+    slow_double[1, 1](source, result, 1)
+    cuda.synchronize()
+    large, small = cuda.device_array(large_bytes, "u1"), [cuda.device_array(1) for _ in range(99)]
+    graph, free_before = torch.cuda.CUDAGraph(), free()
+    with torch.cuda.graph(graph, stream=stream):
+        del large, small
+        between = cuda.device_array(large_bytes // 16)
+        slow_double[1, 1, stream](source, between[:4], 1)
+        slow_double[1, 1, stream](between[:4], result, 1)
+        del between, source
+    assert free() > free_before + large_bytes // 4
+    cuda.synchronize()
+    graph.replay()
+    cuda.synchronize()
+    assert result.tolist() == [4] * 4
+
+
+def test_a_large_array_is_freed_only_after_its_kernel(torch):
+    large_bytes, result = cuda.current_context().get_memory_info().total // 12, np.zeros(4)
+    stream, target = torch.cuda.Stream(), cuda.device_array(4)
+    for steps in (1, 5 * SLOW):
+        large = cuda.device_array(large_bytes // 8)
+        large[:4] = 1
+        slow_double[1, 1, stream](large, target, steps)
+        del large
+        assert stream.query()
+    assert target.copy_to_host(result).tolist() == [2] * 4
 
 
 @cuda.jit

@@ -68,6 +68,23 @@ def test_code_named_by_the_declarations():
 
 
 @needs_gpu
+def test_source_that_includes_cudas_headers():
+    code = cuda.CUSource("""
+        #include <cuda_fp16.h>
+        extern "C" __device__ float rounded(float x) { return __half2float(__float2half(x)); }
+    """)
+    rounded = cuda.declare_device("rounded", float32(float32), link=code, abi="c")
+
+    @cuda.jit
+    def kernel(out):
+        out[0] = rounded(out[0])
+
+    out = np.array([0.1])
+    kernel[1, 1](out)
+    assert out[0] == np.float16(0.1)
+
+
+@needs_gpu
 def test_ptx_that_treadle_compiled():
     def product(x, by):
         return x * by

@@ -290,6 +290,87 @@ def test_behaviours_are_chosen_by_record_name():
     assert run(lambda a: a[0].radius + (a[1] - a[0]), others) == 103
 
 
+def coded(indices, values, index_type="int8"):
+    return pa.DictionaryArray.from_arrays(pa.array(indices, index_type), pa.array(values))
+
+
+def in_lists(items):
+    return pa.ListArray.from_arrays([0, 1, None, 1, len(items)], items)
+
+
+CODED = [coded([0, 1, None, 2], [5, None, 7]), coded([1, 0, 2, 2], [None, 9, 5])]
+CODED_CHUNKS = {
+    "lists": [in_lists(chunk)[1:] for chunk in CODED],
+    "fixed lists": [pa.FixedSizeListArray.from_arrays(chunk, 2)[1:] for chunk in CODED],
+    "coded lists": [coded([1, None, 0], [[1, None], None]), coded([0, 0], [[4, 2]])],
+    "past the index type": [in_lists(coded(range(100), range(k, k + 100))) for k in (0, 100)],
+}
+
+
+@pytest.mark.parametrize("name", CODED_CHUNKS)
+def test_chunks_whose_dictionaries_arrow_cannot_merge(name):
+    check(weigh, pa.chunked_array(CODED_CHUNKS[name]))
+
+
+def test_chunked_dictionaries_with_nulls_in_tables_and_structs():
+    def spell(rows):
+        total = 0
+        for row in rows:
+            total = 7 * total + (1 if row["word"] is None else len(row["word"]))
+        return total
+
+    words = [coded([0, 1, 2], ["ab", None, "abc"]), coded([1, None, 0], [None, "abcd"])]
+    check(spell, pa.table({"word": pa.chunked_array(words)}))
+    check(spell, pa.chunked_array([pa.StructArray.from_arrays([w], ["word"]) for w in words]))
+
+
+def test_a_change_to_the_memory_under_an_arrow_array_is_seen():
+    values, bits = np.zeros(4), np.zeros(1, np.uint8)
+    chunked = pa.chunked_array([pa.array(values[:1]), pa.array(values[1:])])
+    table = pa.table({"x": chunked})
+    flags = pa.Array.from_buffers(pa.bool_(), 4, [None, pa.py_buffer(bits)])
+    for fill in (1, 3):
+        values[:] = bits[:] = fill
+        assert run(lambda a: sum(a), chunked) == run(lambda t: sum(t["x"]), table) == 4 * fill
+        assert run(lambda a: sum(a), flags) == fill.bit_count()
+
+
+def lazy_events():
+    """An array whose buffers are loaded on demand, and the names of those that have been."""
+    events = [{"n": 2, "w": 0.5, "hits": [{"x": 1.0, "y": 2.0}, {"x": 3.0, "y": 4.0}]}] * 2
+    form, length, buffers = ak.to_buffers(ak.Array(events))
+    hits, loaded = form.content("hits"), []
+    nodes = {"n": form.content("n"), "w": form.content("w"), "hits": hits}
+    nodes |= {name: hits.content.content(name) for name in "xy"}
+    names = {node.form_key: name for name, node in nodes.items()}
+
+    def loader(key):
+        return lambda: loaded.append(names[key.partition("-")[0]]) or buffers[key]
+
+    return ak.from_buffers(form, length, {key: loader(key) for key in buffers}), loaded
+
+
+def test_only_the_used_fields_of_a_lazy_array_are_loaded():
+    def sum_of_x(held):
+        total = 0.0
+        for event in held[0]:
+            for hit in event.hits:
+                total += hit.x
+        return total
+
+    events, loaded = lazy_events()
+    typeof(events)
+    assert run(lambda e: len(e), events) == 2 and loaded == []
+    assert run(lambda e: e[0].n + e[1].n, events) == 4 and loaded == ["n"]
+    assert run(sum_of_x, (events, 1)) == 8 and sorted(loaded) == ["hits", "n", "x"]
+    assert run(lambda e: e[0].w + e[1].hits[1].y, events) == 4.5 and len(loaded) == 5
+
+
+def test_a_lazy_array_can_be_captured():
+    events, _ = lazy_events()
+    assert run(lambda: events[1].hits[0].y) == 2
+
+
 def test_a_change_to_a_viewed_array_is_seen():
     for values in (np.zeros(4), np.zeros(8)[::2]):
         array = ak.from_numpy(values)

@@ -2,17 +2,18 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUlimit};
-use treadle_runtime::Error;
+use treadle_runtime::{Error, Stream};
 
 use crate::driver::{check, check_not_forked, query};
 use crate::exceptions::Exceptions;
-use crate::lock;
 use crate::memory::create_pool;
 use crate::release::Releases;
+use crate::{CudaDevice, lock};
+
+const MAKE_CURRENT: &str = "make the GPU's context current";
 
 /// A driver handle that any thread may use.
 #[derive(Debug)]
@@ -39,8 +40,8 @@ pub(crate) struct Context {
     pub exceptions: Exceptions,
     pub releases: Releases,
     pub copy_kernel: OnceLock<Handle<sys::CUfunc_st>>,
-    /// The stack limit is known to be at least this.
-    stack_bytes: AtomicU64,
+    /// Whether the process sees other GPUs too.
+    pub has_peers: bool,
     growing_stack: Mutex<()>,
 }
 
@@ -57,17 +58,18 @@ struct Scope {
 }
 
 impl Scope {
+    /// A thread with no context is on GPU 0 for every library, so that GPU's context may stay
+    /// current there, which saves a push and a pop at each later call.
     #[inline]
-    fn enter(handle: Handle<sys::CUctx_st>) -> Result<Self, Error> {
-        const ACTION: &str = "make the GPU's context current";
+    fn enter(handle: Handle<sys::CUctx_st>, may_stay: bool) -> Result<Self, Error> {
         check_not_forked()?;
         // SAFETY: The call fills its argument.
-        let current = unsafe { query(ACTION, |out| sys::cuCtxGetCurrent(out)) }?;
-        let pushed = !current.is_null() && current != handle.0;
+        let current = unsafe { query(MAKE_CURRENT, |out| sys::cuCtxGetCurrent(out)) }?;
+        let pushed = current != handle.0 && !(current.is_null() && may_stay);
         if current != handle.0 {
             let make_current = if pushed { sys::cuCtxPushCurrent_v2 } else { sys::cuCtxSetCurrent };
-            // SAFETY: The context is retained for good.
-            check(unsafe { make_current(handle.0) }, ACTION)?;
+            // SAFETY: The context is retained for good, or has a live stream.
+            check(unsafe { make_current(handle.0) }, MAKE_CURRENT)?;
         }
         Ok(Self { pushed, _not_send: PhantomData })
     }
@@ -99,7 +101,7 @@ impl Context {
         let handle = Handle(unsafe {
             query("open the GPU", |out| sys::cuDevicePrimaryCtxRetain(out, ordinal as _))
         }?);
-        let _scope = Scope::enter(handle)?;
+        let _scope = Scope::enter(handle, false)?;
         Ok(Box::leak(Box::new(Self {
             handle,
             ordinal,
@@ -108,14 +110,46 @@ impl Context {
             exceptions: Exceptions::new()?,
             releases: Releases::default(),
             copy_kernel: OnceLock::new(),
-            stack_bytes: AtomicU64::new(0),
+            has_peers: CudaDevice::all()?.len() > 1,
             growing_stack: Mutex::new(()),
         })))
     }
 
     #[inline]
     pub fn enter(&'static self) -> Result<Current, Error> {
-        Ok(Current { context: self, _scope: Scope::enter(self.handle)? })
+        Ok(Current { context: self, _scope: Scope::enter(self.handle, self.ordinal == 0)? })
+    }
+
+    /// Makes it current in place of the thread's current context.
+    pub fn set_current(&self) -> Result<(), Error> {
+        check_not_forked()?;
+        // SAFETY: The context is retained for good.
+        check(unsafe { sys::cuCtxSetCurrent(self.handle.0) }, MAKE_CURRENT)
+    }
+
+    /// Makes it current on top of the thread's stack of contexts.
+    pub fn push(&self) -> Result<(), Error> {
+        check_not_forked()?;
+        // SAFETY: The context is retained for good.
+        check(unsafe { sys::cuCtxPushCurrent_v2(self.handle.0) }, MAKE_CURRENT)
+    }
+
+    /// The primary context of the GPU that a stream is on. A default stream is taken to be this one's.
+    #[inline]
+    pub fn owning(&'static self, stream: Stream) -> Result<&'static Self, Error> {
+        if !self.has_peers || stream.is_default() {
+            return Ok(self);
+        }
+        const ACTION: &str = "find a stream's GPU";
+        // SAFETY: Whoever names a stream keeps it alive, and the call fills its argument.
+        let handle = unsafe { query(ACTION, |out| sys::cuStreamGetCtx(stream.0 as _, out)) }?;
+        if handle == self.handle.0 {
+            return Ok(self);
+        }
+        let _scope = Scope::enter(Handle(handle), false)?;
+        // SAFETY: A context is current, and the call fills its argument.
+        let ordinal = unsafe { query(ACTION, |out| sys::cuCtxGetDevice(out)) }?;
+        CudaDevice::get(ordinal as u32)?.context()
     }
 }
 
@@ -126,22 +160,26 @@ impl Current {
         check(unsafe { sys::cuCtxSynchronize() }, "wait for the GPU")
     }
 
-    /// Raises the stack limit of every thread to at least `bytes`. It is never lowered.
+    /// Raises the stack limit of every thread to at least `bytes`. The limit is read each time,
+    /// since any library in the process can lower it.
+    #[inline]
     pub fn grow_stack(&self, bytes: u64) -> Result<(), Error> {
         const LIMIT: CUlimit = CUlimit::CU_LIMIT_STACK_SIZE;
-        if bytes <= self.context.stack_bytes.load(Ordering::Acquire) {
+        let is_enough = || {
+            // SAFETY: The context is current, and the call fills its argument.
+            unsafe { query("read the stack limit", |out| sys::cuCtxGetLimit(out, LIMIT)) }
+                .map(|limit| limit as u64 >= bytes)
+        };
+        if bytes == 0 || is_enough()? {
             return Ok(());
         }
         let _alone = lock(&self.context.growing_stack);
-        let action = format!("give each GPU thread {bytes} bytes of stack for its local arrays");
-        // SAFETY: The context is current, and the call fills its argument.
-        let limit = unsafe { query(&action, |out| sys::cuCtxGetLimit(out, LIMIT)) }? as u64;
-        if limit < bytes {
-            // SAFETY: The context is current.
-            let raise = || check(unsafe { sys::cuCtxSetLimit(LIMIT, bytes as usize) }, &action);
-            self.retry_after_release(raise)?;
+        if is_enough()? {
+            return Ok(());
         }
-        self.context.stack_bytes.store(limit.max(bytes), Ordering::Release);
-        Ok(())
+        let action = format!("give each GPU thread {bytes} bytes of stack for its local arrays");
+        // SAFETY: The context is current.
+        let raise = || check(unsafe { sys::cuCtxSetLimit(LIMIT, bytes as usize) }, &action);
+        self.retry_after_release(raise)
     }
 }

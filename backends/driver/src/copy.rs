@@ -12,6 +12,7 @@ use treadle_runtime::{
 use crate::context::{Current, Handle};
 use crate::driver::check;
 use crate::launch::parameter;
+use crate::order::is_unordered;
 
 /// The length of `axes` in `copy.ptx`. Every loop doubles the work at least, so none has more.
 const MAX_AXES: usize = 64;
@@ -19,6 +20,31 @@ const THREADS: u32 = 256;
 const MAX_BLOCKS: u64 = 1 << 16;
 
 impl Current {
+    /// Queues a copy after the work pending on both arrays, and before any later work on them.
+    pub fn copy_in_order(
+        &self,
+        to: &HostArray,
+        from: &HostArray,
+        stream: Stream,
+    ) -> Result<(), Error> {
+        self.raise_pending()?;
+        let (own, graph) = (self.queue(stream)?, self.graph_of(stream)?);
+        let others = [self.queue_of(to)?, self.queue_of(from)?];
+        let must_wait = is_unordered(to) && graph.is_none();
+        if must_wait {
+            self.after_wait(self.wait_until_idle())?;
+        }
+        others.iter().flatten().try_for_each(|&other| self.order(other, own))?;
+        self.copy(to, from, stream).or_else(|error| self.after_wait(Err(error)))?;
+        others.iter().flatten().try_for_each(|&other| self.order(own, other))?;
+        let owners = [to, from].into_iter().filter_map(|array| array.owner.clone());
+        match graph {
+            Some(graph) => graph.keep_alive(owners),
+            None if must_wait => self.after_wait(self.wait_for(stream)),
+            None => self.keep_alive(owners, stream),
+        }
+    }
+
     /// Queues a copy. Where the host has to pack or unpack elements, it waits for the stream.
     pub fn copy(&self, to: &HostArray, from: &HostArray, stream: Stream) -> Result<(), Error> {
         let plan = CopyPlan::new(to, from)?;

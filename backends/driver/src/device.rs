@@ -9,11 +9,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use treadle_runtime::{
     Allocation, Device, DeviceLimits, Error, Event, HostArray, LaunchPlan, LoadedKernel,
-    MemoryKind, MemoryUsage, Owner, Residence, Stream,
+    MemoryKind, MemoryUsage, Owner, Stream,
 };
 
 use crate::context::{Context, Current, attribute};
 use crate::driver::{check, check_not_forked, driver_version, query};
+use crate::memory::ordinal_at;
 use crate::release::Deferral;
 use crate::{CudaKernel, LoadOptions, lock};
 
@@ -92,6 +93,30 @@ impl CudaDevice {
         // SAFETY: The driver has started.
         let status = unsafe { sys::cuCtxGetDevice(&mut device) };
         (status == sys::CUresult::CUDA_SUCCESS).then_some(device as u32)
+    }
+
+    /// Makes this the current GPU of the thread, for every CUDA library in the process.
+    pub fn make_current(&self) -> Result<(), Error> {
+        self.context()?.set_current()
+    }
+
+    /// As [`make_current`](Self::make_current), until [`pop_current`](Self::pop_current).
+    pub fn push_current(&self) -> Result<(), Error> {
+        self.context()?.push()
+    }
+
+    /// Restores the context that the thread had before its last push, even if that was none.
+    pub fn pop_current() -> Result<(), Error> {
+        driver_version()?;
+        // SAFETY: The driver has started, and the output is optional.
+        check(unsafe { sys::cuCtxPopCurrent_v2(std::ptr::null_mut()) }, "leave the GPU's context")
+    }
+
+    /// The ordinal of the GPU whose own memory holds an address. There is none for host and managed
+    /// memory, which any GPU can use.
+    pub fn ordinal_at(address: u64) -> Option<u32> {
+        driver_version().ok()?;
+        ordinal_at(address)
     }
 
     fn describe(ordinal: u32, driver: Version) -> Result<Arc<Self>, Error> {
@@ -175,7 +200,7 @@ impl CudaDevice {
         check(unsafe { switch() }, "switch the profiler")
     }
 
-    fn context(&self) -> Result<&'static Context, Error> {
+    pub(crate) fn context(&self) -> Result<&'static Context, Error> {
         if let Some(&context) = self.context.get() {
             return Ok(context);
         }
@@ -220,16 +245,7 @@ impl Device for CudaDevice {
     }
 
     fn copy(&self, to: &HostArray, from: &HostArray, stream: Stream) -> Result<(), Error> {
-        let current = self.enter()?;
-        current.raise_pending()?;
-        let others = [to, from].map(|array| match array.residence {
-            Residence::Gpu { stream, .. } => stream,
-            Residence::Host | Residence::Cpu => None,
-        });
-        others.iter().flatten().try_for_each(|&other| current.order_streams(other, stream))?;
-        current.copy(to, from, stream).or_else(|error| current.after_wait(Err(error)))?;
-        others.iter().flatten().try_for_each(|&other| current.order_streams(stream, other))?;
-        current.keep_alive([to, from].into_iter().filter_map(|array| array.owner.clone()), stream)
+        self.context()?.owning(stream)?.enter()?.copy_in_order(to, from, stream)
     }
 
     fn create_stream(&self) -> Result<(Stream, Owner), Error> {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction_attribute as Attribute};
-use treadle_runtime::{Error, LaunchPlan};
+use treadle_runtime::{Error, LaunchPlan, Owner};
 
 use crate::context::{Context, Current, Handle, attribute};
 use crate::driver::{check, query};
@@ -38,7 +38,7 @@ pub struct CudaKernel {
     /// The most dynamic shared memory that the function is allowed so far.
     dynamic_shared_bytes: AtomicU64,
     raising_shared: Mutex<()>,
-    _module: Owned,
+    pub(crate) module: Owner,
 }
 
 impl Current {
@@ -48,7 +48,7 @@ impl Current {
         plan: Arc<LaunchPlan>,
         options: &LoadOptions,
     ) -> Result<CudaKernel, Error> {
-        self.release_backlog(|resource| matches!(resource, Resource::Module { .. }))?;
+        self.release_module_backlog()?;
         let module = self.retry_after_release(|| self.load_module(ptx, options))?;
         let tag = self.context.exceptions.register(plan.clone());
         let owned =
@@ -77,7 +77,7 @@ impl Current {
             attributes,
             dynamic_shared_bytes: AtomicU64::new(dynamic_shared_bytes.into()),
             raising_shared: Mutex::new(()),
-            _module: owned,
+            module: Arc::new(owned),
         })
     }
 }

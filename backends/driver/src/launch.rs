@@ -1,7 +1,8 @@
 //! Launches a kernel.
 //!
 //! With arrays that are already on the GPU, in step with the launch's stream, this allocates
-//! nothing and enters the driver twice: to read the current context, and to launch.
+//! nothing and enters the driver twice: to read the current context, and to launch. On a stream
+//! other than the default it also asks whether that is being captured.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
@@ -16,6 +17,7 @@ use treadle_runtime::{
 use crate::CudaKernel;
 use crate::context::{Current, Handle};
 use crate::driver::failure;
+use crate::order::is_unordered;
 
 /// Stack beyond a kernel's frames, for alignment and calls. The limit also grows in these steps.
 const STACK_MARGIN: u64 = 512;
@@ -67,6 +69,8 @@ struct Needs {
     streams: SmallVec<[Stream; 2]>,
     /// Whether the host must wait for the kernel, to copy or write something back.
     wait: bool,
+    /// Whether it may write an array whose library's streams are unknown.
+    writes_unordered: bool,
 }
 
 impl LoadedKernel for CudaKernel {
@@ -82,14 +86,29 @@ impl LoadedKernel for CudaKernel {
             }
         }
         needs.streams.iter().try_for_each(|&other| current.order_streams(other, stream))?;
-        if needs.wait || (self.is_synchronous() && !current.is_capturing(stream)?) {
+        let graph = current.graph_of(stream)?;
+        if needs.wait && graph.is_some() {
+            return Err(Error::Argument(format!(
+                "a launch of {} with arguments in host memory cannot be captured in a graph; copy \
+                 them to the GPU first",
+                self.plan.name
+            )));
+        }
+        if graph.is_none() && (needs.wait || needs.writes_unordered || self.is_synchronous()) {
+            if needs.writes_unordered {
+                current.wait_until_idle().or_else(|error| current.after_wait(Err(error)))?;
+            }
             return self.run_to_end(&current, &shape, stream, layout, arguments);
         }
         self.enqueue(&current, &shape, stream, layout, &arguments.words)?;
         // Their library then sees the results, and cannot reuse their memory too early.
         needs.streams.iter().try_for_each(|&other| current.order_streams(stream, other))?;
         let owners = arguments.buffers.iter_mut().filter_map(|buffer| buffer.array.owner.take());
-        current.keep_alive(owners.chain(arguments.owners.drain(..)), stream)
+        let owners = owners.chain(arguments.owners.drain(..));
+        match graph {
+            Some(graph) => graph.keep_alive(owners.chain([self.module.clone()])),
+            None => current.keep_alive(owners, stream),
+        }
     }
 }
 
@@ -97,6 +116,8 @@ impl CudaKernel {
     fn needs(&self, arguments: &Arguments, stream: Stream) -> Result<Needs, Error> {
         let mut needs = Needs { wait: !arguments.write_backs.is_empty(), ..Needs::default() };
         for buffer in &arguments.buffers {
+            needs.writes_unordered |=
+                self.plan.may_write(buffer.word) && is_unordered(&buffer.array);
             match buffer.array.residence {
                 Residence::Host | Residence::Cpu => needs.wait = true,
                 Residence::Gpu { device: Some(device), .. } if device != self.context.ordinal => {
@@ -127,13 +148,6 @@ impl CudaKernel {
         layout: &MemoryLayout,
         arguments: &mut Arguments,
     ) -> Result<(), Error> {
-        if current.is_capturing(stream)? {
-            return Err(Error::Argument(format!(
-                "a launch of {} with arguments in host memory cannot be captured in a graph; copy \
-                 them to the GPU first",
-                self.plan.name
-            )));
-        }
         let staged = current.stage(&self.plan, arguments, stream)?;
         self.enqueue(current, shape, stream, layout, &arguments.words)?;
         current.after_wait(current.unstage(staged, stream).and(current.wait_for(stream)))?;

@@ -1,9 +1,10 @@
 //! Runs compiled kernels on NVIDIA GPUs, through the driver API and with no LLVM.
 //!
 //! A [`CudaDevice`] shares its GPU's primary context with PyTorch, CuPy and the rest of the
-//! process, so it never resets that context and leaves each thread's current one as it found it.
+//! process, so it never resets that context and never changes a thread's current GPU unless asked to.
 //! The driver is loaded on first use: the crate builds and starts on a machine without one.
 
+mod capture;
 mod context;
 mod copy;
 mod device;
@@ -14,6 +15,7 @@ mod launch;
 mod link;
 mod memory;
 mod nvrtc;
+mod order;
 mod release;
 mod staging;
 mod stream;
@@ -22,6 +24,8 @@ pub use device::{CudaDevice, Version};
 pub use driver::{driver_version, forked_after_use};
 pub use kernel::{CudaKernel, KernelAttributes};
 pub use link::{LinkInput, LinkKind, LoadOptions};
+pub use nvrtc::suggest_site_packages;
+pub use release::set_blocking_drop_hook;
 
 /// Locks a mutex whose contents are sound even if a holder panicked.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -62,7 +62,7 @@ impl LinkInput {
         if self.kind != LinkKind::Source {
             return Ok(self.data.clone());
         }
-        let mut ptx = nvrtc::compile(self, capability)?;
+        let mut ptx = nvrtc::compile(self, capability, None)?;
         ptx.pop();
         Ok(ptx)
     }
@@ -195,7 +195,8 @@ impl Current {
         Ok(match input.kind {
             LinkKind::Source => {
                 let capability = compute_capability(self.context.ordinal)?;
-                (CUjitInputType::CU_JIT_INPUT_PTX, nvrtc::compile(input, capability)?)
+                let ptx = nvrtc::compile(input, capability, Some(driver_version()?))?;
+                (CUjitInputType::CU_JIT_INPUT_PTX, ptx)
             }
             LinkKind::Ptx => (CUjitInputType::CU_JIT_INPUT_PTX, terminated(&input.data)),
             LinkKind::Cubin => (CUjitInputType::CU_JIT_INPUT_CUBIN, input.data.clone()),

@@ -1,4 +1,4 @@
-//! Allocates and pins memory.
+//! Allocates and pins memory, and finds out whose it is.
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
@@ -10,7 +10,7 @@ use treadle_runtime::{Allocation, Error, MemoryKind, MemoryUsage, Residence, Str
 
 use crate::context::{Context, Current, Handle};
 use crate::driver::{check, query};
-use crate::release::{Owned, Resource};
+use crate::release::{Owned, Resource, blocking_drop};
 
 /// Memory that every GPU can address.
 const ANY_GPU: Residence = Residence::Gpu { stream: None, device: None };
@@ -34,6 +34,25 @@ pub(crate) fn create_pool(ordinal: u32) -> Option<Handle<sys::CUmemPoolHandle_st
     }
 }
 
+/// The ordinal of the GPU whose own memory holds an address.
+pub(crate) fn ordinal_at(address: u64) -> Option<u32> {
+    use sys::CUpointer_attribute::*;
+    let mut names = [
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+    ];
+    let mut values = [0_u32; 3];
+    let mut outputs = values.each_mut().map(|value| std::ptr::from_mut(value).cast());
+    // SAFETY: Each of these attributes takes at most four bytes. Any address may be asked about.
+    let status = unsafe {
+        sys::cuPointerGetAttributes(3, names.as_mut_ptr(), outputs.as_mut_ptr(), address)
+    };
+    let [memory_type, is_managed, ordinal] = values;
+    let is_own = memory_type == sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u32 && is_managed == 0;
+    (status == sys::CUresult::CUDA_SUCCESS && is_own).then_some(ordinal)
+}
+
 impl Current {
     pub fn memory_usage(&self) -> Result<MemoryUsage, Error> {
         let (mut free, mut total) = (0, 0);
@@ -47,7 +66,8 @@ impl Current {
     }
 
     pub fn allocate(&self, bytes: u64, kind: MemoryKind) -> Result<Allocation, Error> {
-        self.release_backlog(|_| true)?;
+        self.release_backlog(Resource::is_memory);
+        let _relaxed = self.relax_capture();
         let address = self.allocate_with(bytes, |out, size| match kind {
             // SAFETY: The context is current, and `out` is writable.
             MemoryKind::Device => unsafe { sys::cuMemAlloc_v2(out, size) },
@@ -148,10 +168,10 @@ struct Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        if let Ok(current) = self.context.enter() {
+        blocking_drop(self.context, |current| {
             let _ = current.wait_until_idle();
             // SAFETY: The span was registered, and no queued work uses it.
             unsafe { sys::cuMemHostUnregister(self.start as _) };
-        }
+        });
     }
 }

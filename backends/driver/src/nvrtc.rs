@@ -3,17 +3,17 @@
 //! cudarc's binding looks for the library under the names of one CUDA release alone.
 #![allow(unsafe_code)]
 
-use std::ffi::{CString, c_char, c_int, c_void};
-use std::path::{Path, PathBuf};
-use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
+mod search;
 
-use libloading::Library;
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::path::Path;
+use std::ptr::{null, null_mut};
+
 use treadle_runtime::Error;
 
+use crate::device::ptx_version;
 use crate::{LinkInput, Version};
-
-const NAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+pub use search::suggest_site_packages;
 
 type Program = *mut c_void;
 type Text = *const c_char;
@@ -24,42 +24,25 @@ type Size = unsafe extern "C" fn(Program, *mut usize) -> c_int;
 type Read = unsafe extern "C" fn(Program, *mut u8) -> c_int;
 type Destroy = unsafe extern "C" fn(*mut Program) -> c_int;
 
-/// The folders that may hold a CUDA toolkit.
-fn toolkits() -> impl Iterator<Item = PathBuf> {
-    let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os);
-    named.map(PathBuf::from).chain(["/usr/local/cuda".into()])
-}
-
-fn library() -> Option<&'static Library> {
-    static LIBRARY: OnceLock<Library> = OnceLock::new();
-    LIBRARY.get().or_else(|| {
-        let folders = toolkits().flat_map(|toolkit| ["lib64", "lib"].map(|lib| toolkit.join(lib)));
-        let folders = [PathBuf::new()].into_iter().chain(folders);
-        let mut paths = folders.flat_map(|folder| NAMES.map(|name| folder.join(name)));
-        // SAFETY: Loading NVRTC has no preconditions.
-        let library = paths.find_map(|path| unsafe { Library::new(&path) }.ok())?;
-        Some(LIBRARY.get_or_init(|| library))
-    })
-}
-
-/// Compiles source to relocatable PTX that ends with a zero byte.
-pub(crate) fn compile(input: &LinkInput, capability: Version) -> Result<Vec<u8>, Error> {
+/// Compiles source to relocatable PTX that ends with a zero byte, for a chip and perhaps for the
+/// driver of a CUDA release.
+pub(crate) fn compile(
+    input: &LinkInput,
+    chip: Version,
+    driver: Option<Version>,
+) -> Result<Vec<u8>, Error> {
     let refuse = |why: &str| Error::Device(format!("cannot compile {}: {why}", input.name));
-    let library = library().ok_or_else(|| {
-        refuse("NVRTC (libnvrtc.so) was not found; install nvidia-cuda-nvrtc or set CUDA_HOME")
-    })?;
+    let (nvrtc, architecture) = search::find(chip, driver).map_err(|why| refuse(&why))?;
     let source = CString::new(&*input.data).map_err(|_| refuse("it is not text"))?;
     let name = CString::new(&*input.name).unwrap_or_default();
     let beside = Path::new(&input.name).parent().filter(|folder| folder.is_dir());
-    // From CUDA 13, libcu++, CUB and Thrust have a folder of their own.
-    let headers = toolkits().flat_map(|t| ["include", "include/cccl"].map(|part| t.join(part)));
-    let folders = beside.map(Path::to_owned).into_iter().chain(headers);
-    let architecture = format!("-arch=compute_{}{}", capability.major, capability.minor);
+    let folders = beside.map(Path::to_owned).into_iter().chain(nvrtc.header_folders());
     let options: Vec<_> = (folders.map(|folder| format!("-I{}", folder.display())))
-        .chain([architecture, "-rdc=true".into()])
+        .chain([format!("-arch=compute_{architecture}"), "-rdc=true".into()])
         .filter_map(|option| CString::new(option).ok())
         .collect();
     let options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+    let library = &nvrtc.library;
     // SAFETY: The types above are those of nvrtc.h, every string is terminated, and each output is
     // read into a buffer of the size that NVRTC gives for it.
     let run = || unsafe {
@@ -74,10 +57,22 @@ pub(crate) fn compile(input: &LinkInput, capability: Version) -> Result<Vec<u8>,
         let mut output = vec![0; size];
         library.get::<Read>(getter)?(program, output.as_mut_ptr());
         library.get::<Destroy>("nvrtcDestroyProgram")?(&mut program);
-        Ok::<_, libloading::Error>((compiled, output))
+        Ok::<_, libloading::Error>((compiled, String::from_utf8_lossy(&output).into_owned()))
     };
-    match run().map_err(|error| refuse(&error.to_string()))? {
-        (true, ptx) => Ok(ptx),
-        (false, log) => Err(refuse(String::from_utf8_lossy(&log).trim_end_matches('\0'))),
+    let (compiled, output) = run().map_err(|error| refuse(&error.to_string()))?;
+    if !compiled {
+        return Err(refuse(output.trim_end_matches('\0')));
     }
+    Ok(match driver {
+        Some(driver) if nvrtc.version > driver => with_version(&output, ptx_version(driver)).into(),
+        _ => output.into(),
+    })
+}
+
+/// PTX that declares another version. NVRTC always declares its own, which an older driver refuses
+/// outright; declared as the driver's, only an instruction that is really newer is an error.
+fn with_version(ptx: &str, version: Version) -> String {
+    let directive = format!(".version {version}\n");
+    let lines = ptx.split_inclusive('\n');
+    lines.map(|line| if line.starts_with(".version ") { &directive } else { line }).collect()
 }

@@ -1,13 +1,14 @@
-//! Streams, events and the order between streams.
+//! Streams, their callbacks, and events.
 #![allow(unsafe_code)]
 
 use std::any::Any;
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags, CUstreamCaptureStatus};
+use cudarc::driver::sys::{self, CUevent_flags, CUresult};
 use treadle_runtime::{Error, Event, Owner, Stream};
 
+use crate::CudaDevice;
 use crate::context::{Context, Current, Handle};
 use crate::driver::{check, query};
 use crate::release::{Deferral, Owned, Resource};
@@ -16,7 +17,7 @@ type Callback = Box<dyn FnOnce() + Send>;
 
 impl Current {
     pub fn create_stream(&self) -> Result<(Stream, Owner), Error> {
-        self.release_backlog(|resource| matches!(resource, Resource::Stream(_)))?;
+        self.release_backlog(|resource| matches!(resource, Resource::Stream(_)));
         // SAFETY: The context is current, and the call fills its argument.
         let handle = unsafe { query("create a stream", |out| sys::cuStreamCreate(out, 0)) }?;
         let stream = Stream(handle as u64);
@@ -30,47 +31,18 @@ impl Current {
         check(unsafe { sys::cuStreamSynchronize(stream.0 as _) }, "wait for a stream")
     }
 
+    /// A graph cannot depend on work outside it, so the legacy stream counts as idle while a
+    /// capture bars its use.
     pub fn is_idle(&self, stream: Stream) -> Result<bool, Error> {
+        if self.is_capturing(stream)? {
+            return Err(Error::Launch("a stream cannot be queried while it is captured".into()));
+        }
+        if stream.explicit() == Stream::LEGACY && self.is_legacy_stream_barred() {
+            return Ok(true);
+        }
+        let _relaxed = self.relax_capture();
         // SAFETY: Whoever names a stream keeps it alive.
         is_done(unsafe { sys::cuStreamQuery(stream.0 as _) }, "query a stream")
-    }
-
-    /// Whether work queued on a stream goes into a graph instead of running.
-    pub fn is_capturing(&self, stream: Stream) -> Result<bool, Error> {
-        if stream.explicit() == Stream::LEGACY {
-            return Ok(false);
-        }
-        // SAFETY: Whoever names a stream keeps it alive, and the call fills its argument.
-        let status = unsafe {
-            query("inspect a stream", |out| sys::cuStreamIsCapturing(stream.0 as _, out))
-        }?;
-        Ok(status != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
-    }
-
-    /// Whether the driver already runs the work of two streams in the order it was queued.
-    fn are_in_step(&self, one: Stream, other: Stream) -> Result<bool, Error> {
-        let stream = match (one.explicit(), other.explicit()) {
-            (one, other) if one == other => return Ok(true),
-            (Stream::LEGACY, stream) | (stream, Stream::LEGACY) => stream,
-            _ => return Ok(false),
-        };
-        // SAFETY: Whoever names a stream keeps it alive, and the call fills its argument.
-        let flags =
-            unsafe { query("inspect a stream", |out| sys::cuStreamGetFlags(stream.0 as _, out)) }?;
-        Ok(flags & CUstream_flags::CU_STREAM_NON_BLOCKING as u32 == 0)
-    }
-
-    /// Makes `waiter` wait for the work now on `producer`. A graph cannot depend on work outside
-    /// it, nor the reverse, so nothing is done if only one of the two is being captured.
-    pub fn order_streams(&self, producer: Stream, waiter: Stream) -> Result<(), Error> {
-        if self.is_capturing(producer)? != self.is_capturing(waiter)?
-            || self.are_in_step(producer, waiter)?
-        {
-            return Ok(());
-        }
-        let event = self.create_event(false)?;
-        event.record(producer)?;
-        event.hold(waiter)
     }
 
     pub fn call_back(&self, stream: Stream, callback: Callback) -> Result<(), Error> {
@@ -114,6 +86,16 @@ pub(crate) struct CudaEvent {
     handle: Handle<sys::CUevent_st>,
 }
 
+impl CudaEvent {
+    /// Makes a stream of any GPU wait for it.
+    pub fn hold_on(&self, context: &'static Context, stream: Stream) -> Result<(), Error> {
+        let _current = context.enter()?;
+        // SAFETY: The event is alive, and whoever names a stream keeps it so.
+        let status = unsafe { sys::cuStreamWaitEvent(stream.0 as _, self.handle.0, 0) };
+        check(status, "make a stream wait for an event")
+    }
+}
+
 impl Event for CudaEvent {
     fn record(&self, stream: Stream) -> Result<(), Error> {
         let _current = self.context.enter()?;
@@ -122,14 +104,20 @@ impl Event for CudaEvent {
     }
 
     fn hold(&self, stream: Stream) -> Result<(), Error> {
-        let _current = self.context.enter()?;
-        // SAFETY: As in `record`.
-        let status = unsafe { sys::cuStreamWaitEvent(stream.0 as _, self.handle.0, 0) };
-        check(status, "make a stream wait for an event")
+        // A default stream may mean that of the thread's GPU as well as that of the event's.
+        if self.context.has_peers
+            && stream.is_default()
+            && let ordinal = CudaDevice::current_ordinal().unwrap_or(0)
+            && ordinal != self.context.ordinal
+        {
+            self.hold_on(CudaDevice::get(ordinal)?.context()?, stream)?;
+        }
+        self.hold_on(self.context.owning(stream)?, stream)
     }
 
     fn is_reached(&self) -> Result<bool, Error> {
-        let _current = self.context.enter()?;
+        let current = self.context.enter()?;
+        let _relaxed = current.relax_capture();
         // SAFETY: The event is alive.
         is_done(unsafe { sys::cuEventQuery(self.handle.0) }, "query an event")
     }

@@ -73,6 +73,7 @@ fn base_compiler(py: Python<'_>) -> PyResult<&'static Arc<Compiler>> {
         for folder in py.import("sys")?.getattr("path")?.try_iter()? {
             let folder = folder?.extract::<PathBuf>().ok();
             if let Some(folder) = folder.filter(|folder| folder.join("nvidia").is_dir()) {
+                treadle_jit::driver::suggest_site_packages(&folder);
                 libdevice::suggest(folder);
             }
         }

@@ -76,8 +76,9 @@ impl TypeHandle {
 
     #[staticmethod]
     fn of_value(value: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let (compiler, value) = (current_compiler(value.py())?, host::extract(value)?);
-        compiler.type_of(&value).map(Self).map_err(PyTypeError::new_err)
+        let compiler = current_compiler(value.py())?;
+        let (value, _) = crate::ragged::lazy::without_loading(|| host::extract(value));
+        compiler.type_of(&value?).map(Self).map_err(PyTypeError::new_err)
     }
 
     /// The type that an object names in a kernel, as `cuda.float32x4` does, if it names one.

@@ -89,11 +89,12 @@ impl Artifact {
     #[pyo3(signature = (subscript, *arguments))]
     fn launch(&self, subscript: &Bound<'_, PyAny>, arguments: &Bound<'_, PyTuple>) -> PyResult<()> {
         let Configuration { shape, stream, .. } = Configuration::new(subscript)?;
-        let (backend, values) = (host::current_backend()?, values(arguments)?);
-        let launched = arguments
-            .py()
-            .detach(|| self.loaded_on(backend.clone())?.launch_on(stream, shape, &values));
-        launched.map_err(|error| to_exception(error.into()))
+        let (py, backend, values) = (arguments.py(), host::current_backend()?, values(arguments)?);
+        let raise = |error: treadle_runtime::Error| to_exception(error.into());
+        let loaded = py.detach(|| self.loaded_on(backend.clone())).map_err(raise)?;
+        let prepared = loaded.prepare(shape, &values).map_err(raise)?;
+        host::announce_writes(py, prepared.arguments(), prepared.plan())?;
+        py.detach(|| prepared.launch(stream)).map_err(raise)
     }
 
     fn plan(&self, subscript: &Bound<'_, PyAny>, arguments: &Bound<'_, PyTuple>) -> PyResult<Plan> {

@@ -7,7 +7,7 @@ use pyo3::{PyTraverseError, PyVisit};
 use treadle_jit::{LaunchShape, MemoryReport, Stream};
 use treadle_runtime::Space;
 
-use super::dispatcher::Dispatcher;
+use super::dispatcher::{Dispatcher, Values};
 use crate::compile::to_exception;
 use crate::host;
 
@@ -117,13 +117,13 @@ impl Configured {
         keywords: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<()> {
         let (py, stream) = (arguments.py(), self.launch.stream);
+        // The values outlive the launch, since Python objects are cheaper to drop with the GIL.
+        let (dispatcher, mut values) = (self.dispatcher.bind(py), Values::new());
         let prepared =
-            Dispatcher::prepare(self.dispatcher.bind(py), &self.launch, arguments, keywords)?;
-        let outcome = match prepared.waits() {
-            true => py.detach(|| prepared.launch(stream)),
-            false => prepared.launch(stream),
-        };
-        outcome.map_err(to_exception)
+            Dispatcher::prepare(dispatcher, &self.launch, arguments, keywords, &mut values)?;
+        host::announce_writes(py, prepared.arguments(), &prepared.variant().plan)?;
+        // Any launch blocks once the driver's queue is full, perhaps behind a callback into Python.
+        py.detach(|| prepared.launch(stream)).map_err(to_exception)
     }
 
     /// The plan of a launch that is not made.
@@ -132,10 +132,10 @@ impl Configured {
         arguments: &Bound<'_, PyTuple>,
         keywords: &Bound<'_, PyDict>,
     ) -> PyResult<Plan> {
-        let dispatcher = self.dispatcher.bind(arguments.py());
-        let report = Dispatcher::prepare(dispatcher, &self.launch, arguments, Some(keywords))?
-            .memory_report();
-        Ok(plan_of(report))
+        let (dispatcher, values) = (self.dispatcher.bind(arguments.py()), &mut Values::new());
+        let prepared =
+            Dispatcher::prepare(dispatcher, &self.launch, arguments, Some(keywords), values)?;
+        Ok(plan_of(prepared.memory_report()))
     }
 
     /// The blocks along x, y and z.

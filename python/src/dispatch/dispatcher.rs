@@ -17,6 +17,10 @@ use super::options::{RegisteredOptions, kernel_options};
 use crate::compile::{Function, TypeHandle, to_exception, until_settled};
 use crate::extending::write_back;
 use crate::host;
+use crate::ragged::lazy;
+
+/// The arguments of one launch.
+pub(super) type Values = SmallVec<[HostValue; 8]>;
 
 /// What a dispatcher launches. It is replaced whole, so that no lock is held while Python runs.
 #[derive(Clone)]
@@ -65,25 +69,27 @@ impl Dispatcher {
         Ok(kernel)
     }
 
-    /// A launch with these arguments. Only if something must be compiled is the GIL released.
+    /// A launch with these arguments, which are read into `values`. Only if something must be
+    /// compiled is the GIL released.
     pub fn prepare(
         this: &Bound<'_, Self>,
         launch: &Configuration,
         arguments: &Bound<'_, PyTuple>,
         keywords: Option<&Bound<'_, PyDict>>,
+        values: &mut Values,
     ) -> PyResult<Prepared> {
         let (py, state) = (this.py(), this.get().state()?);
         let is_plain = keywords.is_none_or(|keywords| keywords.is_empty())
             && state.plain_counts.as_ref().is_some_and(|counts| counts.contains(&arguments.len()));
         if is_plain {
-            return this.get().prepare_plain(&state, launch.shape, arguments);
+            return this.get().prepare_plain(&state, launch.shape, arguments, values);
         }
         let stream =
             launch.stream_owner.as_ref().map_or(PyInt::new(py, 0).as_any(), |s| s.bind(py)).clone();
         let given = PyTuple::new(py, [stream].into_iter().chain(arguments).collect::<Vec<_>>())?;
         let (bound, afterwards): (Bound<'_, PyTuple>, Vec<Py<PyAny>>) =
             this.call_method(intern!(py, "_bind"), given, keywords)?.extract()?;
-        let mut prepared = this.get().prepare_plain(&state, launch.shape, &bound)?;
+        let mut prepared = this.get().prepare_plain(&state, launch.shape, &bound, values)?;
         afterwards.into_iter().for_each(|callback| prepared.then(write_back(callback)));
         Ok(prepared)
     }
@@ -94,25 +100,43 @@ impl Dispatcher {
         state: &State,
         shape: LaunchShape,
         arguments: &Bound<'_, PyTuple>,
+        values: &mut Values,
     ) -> PyResult<Prepared> {
         let py = arguments.py();
-        let mut values = SmallVec::<[HostValue; 8]>::new();
-        for (index, argument) in arguments.iter_borrowed().enumerate() {
-            match host::extract(&argument) {
-                Ok(value) => values.push(value),
-                Err(error) => return Err(self.name_argument(py, index, error)),
+        loop {
+            let (read, has_stand_ins) = lazy::without_loading(|| {
+                for (index, argument) in arguments.iter_borrowed().enumerate() {
+                    values.push(host::extract(&argument).map_err(|error| (index, error))?);
+                }
+                Ok(())
+            });
+            read.map_err(|(index, error)| self.name_argument(py, index, error))?;
+            let prepared = self.prepare_values(py, state, shape, values)?;
+            if !has_stand_ins || !lazy::request_used(py, &prepared)? {
+                return Ok(prepared);
             }
+            values.clear();
         }
+    }
+
+    #[inline]
+    fn prepare_values(
+        &self,
+        py: Python<'_>,
+        state: &State,
+        shape: LaunchShape,
+        values: &[HostValue],
+    ) -> PyResult<Prepared> {
         let backend = host::current_backend()?;
         for kernel in &state.kernels {
             // Any error is found again below, by the kernel that knows every extension.
-            if let Ok(Some(prepared)) = kernel.ready(backend, shape, &values) {
+            if let Ok(Some(prepared)) = kernel.ready(backend, shape, values) {
                 return Ok(prepared);
             }
         }
         until_settled(|| {
             let kernel = self.compiling_kernel(py)?;
-            py.detach(|| kernel.prepare(backend, shape, &values)).map_err(to_exception)
+            py.detach(|| kernel.prepare(backend, shape, values)).map_err(to_exception)
         })
     }
 

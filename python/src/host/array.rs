@@ -5,9 +5,11 @@ use std::sync::Arc;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use treadle_runtime::{ElementRef, HostArray, HostValue, Residence, Stream};
+use treadle_jit::Backend;
+use treadle_runtime::{ElementRef, HostArray, HostValue, Owner, Residence, Stream, StreamOrdered};
 
 use super::cuda_interface::{self, check_layout, extents};
+use super::device::detached;
 use super::{current_backend, dlpack, dtype_from_numpy, dtype_to_numpy, extract, to_python_error};
 
 /// A view of strided memory, which it keeps alive.
@@ -20,6 +22,9 @@ pub(super) struct Array {
     /// Whether kernels see a record, and not an array of no axes.
     is_record: bool,
 }
+
+/// Hides that an owner is [`StreamOrdered`], once its allocator no longer knows which stream uses it.
+pub(super) struct Adopted(pub Owner);
 
 /// The memory of any object that is an array or a record.
 pub(super) fn extract_array(object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
@@ -45,17 +50,21 @@ impl Array {
     }
 
     /// Wraps another library's array for longer than its stream may last. If `sync`, the default
-    /// stream is made to wait for that one, and stands in for it.
+    /// stream of its GPU is made to wait for that one, and stands in for it.
     fn adopt(py: Python<'_>, mut view: HostArray, sync: bool) -> PyResult<Self> {
-        if let Residence::Gpu { stream, .. } = &mut view.residence
+        if let Residence::Gpu { stream, device } = &mut view.residence
             && let Some(producer) = stream.take().filter(|_| sync)
         {
-            let ordered = current_backend()?.device().order_streams(producer, Stream::LEGACY);
-            ordered.map_err(to_python_error)?;
+            let backend = match (current_backend()?, *device) {
+                (Backend::Cuda(_), Some(own)) => Backend::cuda(own).map_err(to_python_error)?,
+                (current, _) => current.clone(),
+            };
+            detached(py, || backend.device().order_streams(producer, Stream::LEGACY))?;
             *stream = Some(Stream::LEGACY);
         }
-        // Its allocator no longer knows which stream uses it, so hide that it is stream-ordered.
-        view.owner = Some(Arc::new(view.owner.take()));
+        if let Some(owner) = view.owner.take_if(|owner| owner.is::<StreamOrdered>()) {
+            view.owner = Some(Arc::new(Adopted(owner)));
+        }
         Self::wrap(py, view)
     }
 }
@@ -136,6 +145,13 @@ impl Array {
     #[getter]
     fn _on_gpu(&self) -> bool {
         !self.view.residence.is_host()
+    }
+
+    /// The ordinal of the only GPU that can address it, if that is known.
+    #[getter]
+    fn _ordinal(&self) -> Option<u32> {
+        let Residence::Gpu { device, .. } = self.view.residence else { return None };
+        device
     }
 
     fn _dlpack_device(&self, ordinal: u32) -> (i32, i32) {

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 use treadle_jit::Backend;
+use treadle_jit::driver::CudaDevice;
 use treadle_runtime::{DType, Extents, HostArray, Residence, Stream, StreamOrdered};
 
 use super::numpy::numpy;
@@ -52,15 +53,20 @@ pub(super) fn read(interface: &Bound<'_, PyDict>, owner: &Bound<'_, PyAny>) -> P
     let address = data.get_item(0)?.extract::<Option<u64>>()?.unwrap_or(0);
     let stream = optional("stream")?.map(|stream| stream.extract().map(Stream)).transpose()?;
     // The CPU device's own arrays have this interface too, so that programs run unchanged on it.
-    let is_host = matches!(current_backend()?, Backend::Cpu(_))
-        && (shape.contains(&0) || is_readable(address));
+    let residence = match current_backend()? {
+        Backend::Cpu(_) if shape.contains(&0) || is_readable(address) => Residence::Cpu,
+        Backend::Cuda(_) if CudaDevice::all().is_ok_and(|gpus| gpus.len() > 1) => {
+            Residence::Gpu { stream, device: CudaDevice::ordinal_at(address) }
+        }
+        _ => Residence::Gpu { stream, device: None },
+    };
     Ok(HostArray {
         address,
         dtype,
         shape,
         strides,
         writable: !data.get_item(1)?.is_truthy()?,
-        residence: if is_host { Residence::Cpu } else { Residence::Gpu { stream, device: None } },
+        residence,
         owner: Some(Arc::new(owner.clone().unbind())),
     })
 }

@@ -5,24 +5,32 @@ use std::sync::{Arc, Mutex, PoisonError};
 use pyo3::exceptions::{PyAttributeError, PyValueError};
 use pyo3::prelude::*;
 use treadle_jit::Backend;
-use treadle_jit::driver::driver_version;
-use treadle_runtime::{Allocation, DType, Error, HostArray, MemoryKind, Owner, Stream};
+use treadle_jit::driver::{CudaDevice, driver_version};
+use treadle_runtime::{Allocation, DType, Error, HostArray, MemoryKind, Owner, Stream, Unordered};
 
 use super::array::{Array, extract_array};
 use super::error::to_support_error;
-use super::{extract_stream, to_python_error};
+use super::{extract_stream, to_python_error, writes};
 
 /// The device of this thread, or `CudaSupportError`.
 pub fn current_backend() -> PyResult<&'static Backend> {
     Backend::borrow_current().map_err(to_support_error)
 }
 
-/// Runs a call that may wait for the device. Other threads, stream callbacks among them, go on.
+/// Runs a call into the driver without the GIL. Any such call can block, if only behind another
+/// thread's, and a stream callback that needs the GIL may be what it waits for.
 pub(super) fn detached<T: Send>(
     py: Python<'_>,
     call: impl FnOnce() -> Result<T, Error> + Send,
 ) -> PyResult<T> {
     py.detach(call).map_err(to_python_error)
+}
+
+/// As [`detached`], for a destructor, which may run on any thread and with or without the GIL.
+pub(super) fn without_gil(call: &mut (dyn FnMut() + Send)) {
+    if Python::try_attach(|py| py.detach(&mut *call)).is_none() {
+        call();
+    }
 }
 
 /// A context manager that keeps something in force until it exits.
@@ -79,8 +87,18 @@ impl Device {
         Ok(Some((version.major, version.minor)))
     }
 
-    fn _select(&self) -> PyResult<()> {
-        Backend::select(self.id()).map(drop).map_err(to_python_error)
+    fn _select(&self, py: Python<'_>) -> PyResult<()> {
+        detached(py, || Backend::select(self.id()).map(drop))
+    }
+
+    fn _push(&self, py: Python<'_>) -> PyResult<()> {
+        let Backend::Cuda(gpu) = &self.backend else { return Ok(()) };
+        detached(py, || gpu.push_current())
+    }
+
+    fn _pop(&self, py: Python<'_>) -> PyResult<()> {
+        let Backend::Cuda(_) = &self.backend else { return Ok(()) };
+        detached(py, CudaDevice::pop_current)
     }
 
     /// Its ordinal.
@@ -122,8 +140,8 @@ impl Device {
         detached(py, || self.backend.device().synchronize())
     }
 
-    fn _memory_usage(&self) -> PyResult<(u64, u64)> {
-        let usage = self.backend.device().memory_usage().map_err(to_python_error)?;
+    fn _memory_usage(&self, py: Python<'_>) -> PyResult<(u64, u64)> {
+        let usage = detached(py, || self.backend.device().memory_usage())?;
         Ok((usage.free, usage.total))
     }
 
@@ -162,20 +180,22 @@ impl Device {
         let (py, device) = (to.py(), self.backend.device());
         let (mut to, mut from, stream) =
             (extract_array(to)?, extract_array(from)?, extract_stream(stream)?);
+        writes::announce(py, &to, true)?;
         if stream != Stream::default() {
             return detached(py, || device.copy(&to, &from, stream));
         }
-        let _outlive_the_copy = (to.owner.take(), from.owner.take());
+        let _outlive_the_copy =
+            (to.owner.take_if(|owner| !owner.is::<Unordered>()), from.owner.take());
         detached(py, || device.copy(&to, &from, stream).and(device.synchronize_stream(stream)))
     }
 
-    fn _defer_releases(&self) -> PyResult<Lease> {
+    fn _defer_releases(&self, py: Python<'_>) -> PyResult<Lease> {
         let Backend::Cuda(gpu) = &self.backend else { return Ok(Lease(Mutex::new(None))) };
-        Ok(Lease(Mutex::new(Some(gpu.defer_releases().map_err(to_python_error)?))))
+        Ok(Lease(Mutex::new(Some(detached(py, || gpu.defer_releases())?))))
     }
 
-    fn _set_profiling(&self, is_on: bool) -> PyResult<()> {
+    fn _set_profiling(&self, py: Python<'_>, is_on: bool) -> PyResult<()> {
         let Backend::Cuda(gpu) = &self.backend else { return Ok(()) };
-        gpu.set_profiling(is_on).map_err(to_python_error)
+        detached(py, || gpu.set_profiling(is_on))
     }
 }

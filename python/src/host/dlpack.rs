@@ -11,7 +11,7 @@ use pyo3::prelude::*;
 use treadle_runtime::{DType, HostArray, Residence, Stream};
 
 pub(super) use export::{device_of, export};
-pub(super) use import::{ExchangeApi, import};
+pub(super) use import::{ExchangeApi, import, read_capsule};
 
 use super::cuda_interface::check_layout;
 use super::numpy::read_extents;

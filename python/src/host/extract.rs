@@ -17,7 +17,7 @@ use super::array::Array;
 use super::cache::IdentityCache;
 use super::dlpack::{self, ExchangeApi};
 use super::numpy::{IsNdarray, numpy, read_scalar, scalar_bytes};
-use super::{cuda_interface, dtype_from_numpy};
+use super::{cuda_interface, dtype_from_numpy, torch, writes};
 
 /// How to read the instances of a class.
 #[derive(Clone, Copy)]
@@ -34,7 +34,9 @@ enum Extractor {
     NumpyScalar,
     /// A NumPy scalar whose class settles its dtype, given as a kind and a size.
     NumpyNumber(fn(u8) -> DType, u8),
+    Torch(Option<ExchangeApi>),
     Exchange(ExchangeApi),
+    Jax,
     Cupy,
     /// By whatever each instance offers.
     Protocols,
@@ -72,8 +74,14 @@ fn choose(object: &Bound<'_, PyAny>, class: &Bound<'_, PyType>) -> PyResult<(Ext
     }
     let module = class.module().map(|module| module.to_string()).unwrap_or_default();
     let package = module.split('.').next().unwrap_or_default();
+    if torch::is_tensor(class)? {
+        return Ok((Extractor::Torch(ExchangeApi::of_class(class)), package == "torch"));
+    }
+    if matches!(package, "jax" | "jaxlib") && class.hasattr("__dlpack__")? {
+        return Ok((Extractor::Jax, false));
+    }
     if let Some(api) = ExchangeApi::of_class(class) {
-        return Ok((Extractor::Exchange(api), package == "torch"));
+        return Ok((Extractor::Exchange(api), false));
     }
     if package == "cupy" && class.name()? == "ndarray" {
         return Ok((Extractor::Cupy, true));
@@ -180,6 +188,8 @@ impl Extractor {
             Self::NumpyNumber(kind, size) => {
                 HostValue::Scalar(kind(size), SmallVec::from_slice(scalar_bytes(object)?))
             }
+            Self::Torch(api) => torch::read(object, api)?.into(),
+            Self::Jax => writes::read_jax(object)?.into(),
             Self::Exchange(api) => api.read(object)?.into(),
             Self::Cupy => cuda_interface::read_cupy(object)?.into(),
             Self::Protocols => return read_protocols(object),
@@ -215,7 +225,7 @@ fn read_cuda_interface(object: &Bound<'_, PyAny>) -> PyResult<Option<HostArray>>
         return Ok(None);
     };
     let interface = interface.cast::<PyDict>()?;
-    // Before version 3 the interface says nothing of pending work, so DLPack is safer. That is JAX.
+    // Before version 3 the interface says nothing of pending work, so DLPack is safer.
     let version =
         interface.get_item("version")?.map_or(Ok(0), |version| version.extract::<i64>())?;
     if version < 3 && object.hasattr(intern!(py, "__dlpack__"))? {

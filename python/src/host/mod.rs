@@ -12,6 +12,8 @@ mod extract;
 mod numpy;
 mod restore;
 mod stream;
+mod torch;
+mod writes;
 
 use pyo3::prelude::*;
 
@@ -22,8 +24,10 @@ pub use error::to_python_error;
 pub use extract::{extract, extract_by_protocol, nested, unsupported};
 pub use restore::to_python;
 pub use stream::extract_stream;
+pub(crate) use writes::announce_writes;
 
 pub(crate) fn populate(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    treadle_jit::driver::set_blocking_drop_hook(device::without_gil);
     module.add_class::<array::Array>()?;
     module.add_class::<device::Device>()?;
     module.add_class::<device::Lease>()?;

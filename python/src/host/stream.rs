@@ -7,8 +7,7 @@ use pyo3::types::{PyBool, PyInt};
 use treadle_jit::Backend;
 use treadle_runtime as runtime;
 
-use super::device::{Device, detached};
-use super::to_python_error;
+use super::device::{Device, detached, without_gil};
 
 /// The stream that an object names: ours, `0` or `None` for the default, a raw handle, or another
 /// library's stream.
@@ -55,12 +54,12 @@ pub(super) struct Stream {
 impl Stream {
     /// A new stream, or else the one with this handle.
     #[new]
-    fn new(device: &Device, handle: Option<u64>) -> PyResult<Self> {
+    fn new(py: Python<'_>, device: &Device, handle: Option<u64>) -> PyResult<Self> {
         let backend = device.backend.clone();
         if let Some(handle) = handle {
             return Ok(Self { backend, stream: runtime::Stream(handle), _owner: None });
         }
-        let (stream, owner) = backend.device().create_stream().map_err(to_python_error)?;
+        let (stream, owner) = detached(py, || backend.device().create_stream())?;
         Ok(Self { backend, stream, _owner: Some(owner) })
     }
 
@@ -74,15 +73,12 @@ impl Stream {
     }
 
     /// Whether all the work queued on it has finished.
-    fn query(&self) -> PyResult<bool> {
-        self.backend.device().is_idle(self.stream).map_err(to_python_error)
+    fn query(&self, py: Python<'_>) -> PyResult<bool> {
+        detached(py, || self.backend.device().is_idle(self.stream))
     }
 
-    fn _precede(&self, waiter: u64) -> PyResult<()> {
-        self.backend
-            .device()
-            .order_streams(self.stream, runtime::Stream(waiter))
-            .map_err(to_python_error)
+    fn _precede(&self, py: Python<'_>, waiter: u64) -> PyResult<()> {
+        detached(py, || self.backend.device().order_streams(self.stream, runtime::Stream(waiter)))
     }
 
     fn _call_back(&self, py: Python<'_>, function: Py<PyAny>) -> PyResult<()> {
@@ -100,7 +96,19 @@ impl Stream {
 
 /// A mark in a stream.
 #[pyclass(module = "treadle._native", frozen)]
-pub(super) struct Event(Box<dyn runtime::Event>);
+pub(super) struct Event(Option<Box<dyn runtime::Event>>);
+
+impl Event {
+    fn get(&self) -> &dyn runtime::Event {
+        self.0.as_deref().expect("the event is taken only when it is dropped")
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        without_gil(&mut || self.0 = None);
+    }
+}
 
 fn or_default(stream: Option<&Bound<'_, PyAny>>) -> PyResult<runtime::Stream> {
     stream.map_or(Ok(runtime::Stream::default()), extract_stream)
@@ -109,34 +117,36 @@ fn or_default(stream: Option<&Bound<'_, PyAny>>) -> PyResult<runtime::Stream> {
 #[pymethods]
 impl Event {
     #[new]
-    fn new(device: &Device, timing: bool) -> PyResult<Self> {
-        device.backend.device().create_event(timing).map(Self).map_err(to_python_error)
+    fn new(py: Python<'_>, device: &Device, timing: bool) -> PyResult<Self> {
+        Ok(Self(Some(detached(py, || device.backend.device().create_event(timing))?)))
     }
 
     /// Moves the mark to the end of the work now queued on a stream.
     #[pyo3(signature = (stream = None))]
-    fn record(&self, stream: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
-        self.0.record(or_default(stream)?).map_err(to_python_error)
+    fn record(&self, py: Python<'_>, stream: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
+        let stream = or_default(stream)?;
+        detached(py, || self.get().record(stream))
     }
 
     /// Makes later work on a stream wait for the mark. The host does not wait.
     #[pyo3(signature = (stream = None))]
-    fn wait(&self, stream: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
-        self.0.hold(or_default(stream)?).map_err(to_python_error)
+    fn wait(&self, py: Python<'_>, stream: Option<&Bound<'_, PyAny>>) -> PyResult<()> {
+        let stream = or_default(stream)?;
+        detached(py, || self.get().hold(stream))
     }
 
     /// Whether the work before the mark has finished.
-    fn query(&self) -> PyResult<bool> {
-        self.0.is_reached().map_err(to_python_error)
+    fn query(&self, py: Python<'_>) -> PyResult<bool> {
+        detached(py, || self.get().is_reached())
     }
 
     /// Waits for the work before the mark, and raises any exception from a kernel.
     fn synchronize(&self, py: Python<'_>) -> PyResult<()> {
-        detached(py, || self.0.synchronize())
+        detached(py, || self.get().synchronize())
     }
 
     /// The milliseconds from this event to a later one.
-    fn elapsed_time(&self, evtend: &Self) -> PyResult<f64> {
-        self.0.milliseconds_until(&*evtend.0).map_err(to_python_error)
+    fn elapsed_time(&self, py: Python<'_>, evtend: &Self) -> PyResult<f64> {
+        detached(py, || self.get().milliseconds_until(evtend.get()))
     }
 }

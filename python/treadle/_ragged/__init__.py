@@ -30,6 +30,14 @@ class Tree(NamedTuple):
     options: Any = None
 
 
+class LazyBuffer:
+    """A buffer that is loaded only once a kernel turns out to use it. Until then a launch passes
+    `stand_in`, an empty array of the same dtype in the same kind of memory."""
+
+    def __init__(self, load: Callable[[], Any], stand_in: Any) -> None:
+        self.load, self.stand_in, self.is_needed = load, stand_in, False
+
+
 class Described(NamedTuple):
     """An argument: `length` items of a column, or its record at a position."""
 
@@ -39,7 +47,7 @@ class Described(NamedTuple):
     behavior: Callable[[str], type | None] | None = None
 
 
-# By the identity of a layout or an Arrow array, neither of which ever changes.
+# By the identity of a layout or an Arrow array, whose structure never changes.
 _trees: dict[int, tuple[weakref.ref[Any], Tree]] = {}
 
 
@@ -50,7 +58,8 @@ def remembered(source: Any) -> Tree | None:
 
 
 def remember(source: Any, tree: Tree) -> Tree:
-    """Keep the tree of an object for as long as the object lives."""
+    """Keep the tree of an object for as long as the object lives. It must hold no copy of a
+    buffer, which would miss what is later written to the NumPy array that the object views."""
     key = id(source)
     _trees[key] = weakref.ref(source, lambda _: _trees.pop(key, None)), tree
     return tree

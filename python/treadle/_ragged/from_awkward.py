@@ -8,7 +8,7 @@ from typing import Any
 import awkward as ak
 import numpy as np
 
-from . import Described, Tree, remember, remembered
+from . import Described, LazyBuffer, Tree, remember, remembered
 
 
 def describe(value: Any) -> Described | None:
@@ -34,26 +34,33 @@ def _read(layout: Any) -> Tree:
             f"an Awkward array on the {backend} back end cannot be passed to a kernel; convert it "
             "with ak.to_backend(array, 'cpu') or 'cuda'"
         )
-    reader = _Reader()
+    reader = _Reader(layout.backend.nplike)
     tree = reader.tree(layout)
-    # A copy would miss what is later written to the NumPy array that a layout views.
     return tree if reader.has_copied else remember(layout, tree)
+
+
+def _flat(data: Any) -> Any:
+    """A buffer, copied if a kernel cannot index it where it lies."""
+    is_flat = data.flags.c_contiguous and getattr(data.flags, "aligned", True)
+    return data if is_flat else data.copy(order="C")
 
 
 class _Reader:
     """Reads one layout, and notes whether it had to copy a buffer."""
 
-    has_copied = False
+    def __init__(self, nplike: Any) -> None:
+        self.nplike, self.has_copied = nplike, False
 
     def buffers(self, *holders: Any) -> tuple[Any, ...]:
-        return tuple(self.flat(holder.data) for holder in holders)
+        return tuple(self.buffer(holder.data) for holder in holders)
 
-    def flat(self, data: Any) -> Any:
+    def buffer(self, data: Any) -> Any:
         if hasattr(data, "materialize"):
-            data = data.materialize()
-        if not data.flags.c_contiguous or not getattr(data.flags, "aligned", True):
-            data, self.has_copied = data.copy(order="C"), True
-        return data
+            stand_in = self.nplike.empty(0, dtype=data.dtype)
+            return LazyBuffer(lambda: _flat(data.materialize()), stand_in)
+        flat = _flat(data)
+        self.has_copied |= flat is not data
+        return flat
 
     def tree(self, layout: Any) -> Tree:
         tree = self.plain(layout)

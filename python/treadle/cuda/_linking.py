@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import functools
 import os
-import sys
 from typing import Any
 
 
@@ -23,29 +21,6 @@ class CUSource(LinkableCode):
     """CUDA C++, which NVRTC compiles."""
 
     extension = "cu"
-
-    def __init__(self, data: str | bytes | Any, name: str | None = None) -> None:
-        super().__init__(data, name)
-        _load_installed_nvrtc()
-
-
-@functools.cache
-def _load_installed_nvrtc() -> None:
-    """Load PyPI's NVRTC, if it is installed. The native module then finds it by name."""
-    import ctypes
-    import glob
-
-    for place in sys.path:
-        pattern = os.path.join(glob.escape(place), "nvidia/*/lib/libnvrtc.so.*")
-        if found := glob.glob(pattern):
-            library = max(found, key=os.path.basename)
-            # It opens its built-ins by name too.
-            for path in (
-                *glob.glob(glob.escape(library.rpartition(".so")[0]) + "-builtins.so.*"),
-                library,
-            ):
-                ctypes.CDLL(path)
-            return
 
 
 class PTXSource(LinkableCode):

@@ -14,8 +14,8 @@ from treadle import _native
 from ._host_views import ManagedNDArray, MappedNDArray, host_view
 from ._layout import Layout, Shape, ShapeLike, dense_strides_like
 from .cudadrv.devicearray import DeviceNDArray, allocate, as_dtype, auto_device, is_cuda_array
-from .cudadrv.devices import get_current_device
-from .cudadrv.streams import StreamLike, external_stream
+from .cudadrv.devices import device_of, get_current_device
+from .cudadrv.streams import Stream, StreamLike
 
 _Mapped = TypeVar("_Mapped", bound=MappedNDArray)
 
@@ -145,8 +145,9 @@ def from_cuda_array_interface(
 
     With `sync`, work on the view comes after the work now on the interface's stream.
     """
-    stream = external_stream(handle) if (handle := desc.get("stream")) else 0
-    return DeviceNDArray._over(_native.Array._described(desc, owner, sync), stream)
+    handle = _native.stream_handle(desc.get("stream"))
+    view = _native.Array._described(desc, owner, sync)
+    return DeviceNDArray._over(view, Stream(device_of(view), handle) if handle else 0)
 
 
 def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:

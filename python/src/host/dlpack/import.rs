@@ -9,11 +9,12 @@ use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyType};
 use pyo3::{ffi, intern};
-use treadle_runtime::{DType, HostArray, Residence, Stream, StreamOrdered};
+use treadle_runtime::{HostArray, Residence, Stream, StreamOrdered, Unordered};
 
 use super::{CUDA, CUDA_MANAGED, MAJOR_VERSION, Managed, Tensor, Unversioned, Versioned};
 
-/// Reads an object through `__dlpack__`. Its producer orders the default stream after its work.
+/// Reads an object through `__dlpack__`. Its producer orders the default stream after its work,
+/// but the protocol has no way to order the producer after ours.
 pub fn import(object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
     let py = object.py();
     let (device_type, _): (i32, i32) =
@@ -29,6 +30,11 @@ pub fn import(object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
         }
         capsule => capsule,
     }?;
+    read_capsule(&capsule, stream)
+}
+
+/// Takes over the tensor in a capsule, whose pending work is on `stream`.
+pub fn read_capsule(capsule: &Bound<'_, PyAny>, stream: Option<Stream>) -> PyResult<HostArray> {
     let capsule = capsule.cast::<PyCapsule>()?;
     if capsule.is_valid_checked(Some(Versioned::NAME)) {
         consume::<Versioned>(capsule, stream)
@@ -45,7 +51,7 @@ fn consume<T: Managed>(
     // SAFETY: A capsule of this name holds a valid `T`, which renaming it makes ours.
     unsafe {
         ffi::PyCapsule_SetName(capsule.as_ptr(), T::USED_NAME.as_ptr());
-        let owner = Arc::new(Consumed(managed));
+        let owner = Arc::new(Unordered::new(Consumed(managed)));
         let (tensor, writable) = (managed.as_ref().contents())
             .ok_or_else(|| PyBufferError::new_err("the array's DLPack version is too new"))?;
         Ok(HostArray { writable, owner: Some(owner), ..tensor.view(stream)? })
@@ -107,12 +113,19 @@ impl ExchangeApi {
         }
     }
 
-    /// Reads an instance of the class, with the stream that its library is now using.
+    /// Reads an instance of the class, and keeps it alive.
     pub fn read(self, object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
+        let owner = Arc::new(StreamOrdered(Box::new(object.clone().unbind())));
+        Ok(HostArray { owner: Some(owner), ..self.view(object)? })
+    }
+
+    /// A view with no owner of an instance of the class, with the stream that its library is using.
+    #[inline]
+    pub fn view(self, object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
         let check = |status| if status == 0 { Ok(()) } else { Err(PyErr::fetch(object.py())) };
         let (mut tensor, mut stream) = (MaybeUninit::<Tensor>::zeroed(), std::ptr::null_mut());
         // SAFETY: The object is of the class, and the tensor is read before Python runs again.
-        let mut array = unsafe {
+        unsafe {
             check((self.view_tensor)(object.as_ptr(), tensor.as_mut_ptr()))?;
             let tensor = tensor.assume_init();
             let mut array = tensor.view(None)?;
@@ -120,27 +133,7 @@ impl ExchangeApi {
                 check((self.current_stream)(tensor.device_type, tensor.device_id, &mut stream))?;
                 *pending = Some(Stream(stream as u64));
             }
-            array
-        };
-        if matches!(array.dtype, DType::Complex(_)) || !array.is_c_contiguous() {
-            refuse_lazy_view(object)?;
-        }
-        array.owner = Some(Arc::new(StreamOrdered(Box::new(object.clone().unbind()))));
-        Ok(array)
-    }
-}
-
-/// PyTorch's `conj()`, and the `imag` of that, only set a flag that DLPack cannot carry.
-fn refuse_lazy_view(object: &Bound<'_, PyAny>) -> PyResult<()> {
-    let py = object.py();
-    for (test, remedy) in [(intern!(py, "is_conj"), "conj"), (intern!(py, "is_neg"), "neg")] {
-        if let Some(test) = object.getattr_opt(test)?
-            && test.call0()?.is_truthy()?
-        {
-            return Err(PyTypeError::new_err(format!(
-                "the tensor's memory does not hold its values yet; pass tensor.resolve_{remedy}()"
-            )));
+            Ok(array)
         }
     }
-    Ok(())
 }

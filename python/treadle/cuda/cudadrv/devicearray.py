@@ -24,8 +24,8 @@ from .._layout import (
     layout_of,
     normalize_axis,
 )
-from .devices import Device, get_current_device
-from .streams import Handle, Stream, StreamLike
+from .devices import Device, device_of, get_current_device
+from .streams import LEGACY, Handle, Stream, StreamLike
 
 
 def as_dtype(dtype: Any) -> np.dtype[Any]:
@@ -97,7 +97,7 @@ class DeviceNDArrayBase(_native.Array):
             shape, strides = shape + dtype.shape, strides + _strides_within(dtype)
         is_record = issubclass(cls, DeviceRecord)
         self = _native.Array.__new__(cls, base, offset, shape, strides, dtype.base, is_record)
-        self._device = base._device if isinstance(base, DeviceNDArrayBase) else get_current_device()
+        self._device = base._device if isinstance(base, DeviceNDArrayBase) else device_of(base)
         _native.stream_handle(stream)  # Refuses anything that is no stream.
         self.stream = stream
         return self
@@ -154,6 +154,8 @@ class DeviceNDArrayBase(_native.Array):
         source = _native.Array._of(ary, True) if _is_foreign(ary) else ary
         if not isinstance(source, _native.Array):
             source = struct_arrays.to_host_array(source)
+        elif isinstance(source, DeviceNDArrayBase) and source._device is not self._device:
+            source._own_stream()._precede(LEGACY)  # Which a copy from that GPU waits for.
         self._device._copy(self._shaped_like(source), source, self._stream(stream))
 
     def copy_to_host(self, ary: Any = None, stream: StreamLike = 0) -> Any:
@@ -353,7 +355,9 @@ class DeviceNDArray(DeviceNDArrayBase):
     def copy(self, order: str = "C", stream: StreamLike = 0) -> DeviceNDArray:
         """A dense copy on the current device."""
         layout = Layout.new(self.shape, self.dtype.itemsize, order)
-        copied = DeviceNDArray._over(allocate(layout, self.dtype), self._stream(stream))
+        if get_current_device() is self._device:
+            stream = self._stream(stream)
+        copied = DeviceNDArray._over(allocate(layout, self.dtype), stream)
         copied.copy_to_device(self)
         return copied
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self, TypeVar, overload
 
@@ -39,16 +38,6 @@ _CPU_ATTRIBUTES = {
     "WARP_SIZE": 32,
 }
 _SHARED_BYTES_WITHOUT_OPT_IN = 48 * 1024
-
-
-class _Displaced(threading.local):
-    """The devices that this thread's `with device:` blocks will go back to."""
-
-    def __init__(self) -> None:
-        self.devices: list[Device] = []
-
-
-_displaced = _Displaced()
 
 
 class Device(_native.Device):
@@ -107,12 +96,11 @@ class Device(_native.Device):
         self.synchronize()
 
     def __enter__(self) -> Self:
-        _displaced.devices.append(get_current_device())
-        self._select()
+        self._push()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _displaced.devices.pop()._select()
+        self._pop()
 
     def __repr__(self) -> str:
         return f"<CUDA device {self.id} '{self.name}'>"
@@ -216,8 +204,14 @@ def get_current_device() -> Device:
     return _all_devices()[Device._current_id()]
 
 
+def device_of(array: _native.Array) -> Device:
+    """The GPU whose memory holds an array, or the current device if any can use it."""
+    current, ordinal = get_current_device(), array._ordinal
+    return _all_devices()[ordinal] if ordinal is not None and current.is_gpu else current
+
+
 def select_device(device_id: int) -> Device:
-    """Make a device this thread's current one."""
+    """Make a device this thread's current one, for PyTorch and CuPy too."""
     device = gpus[device_id]
     device._select()
     return device
