@@ -12,16 +12,21 @@ from treadle.testing import render
 NAN_IN_PTX = re.compile("0d7FF8000000000000|9221120237041090560")
 
 
-def test_unwritten_local_element_times_zero_is_not_nan():
-    def function(x, weight, out):
-        spare = cuda.local.array(3, float64)
-        out[0] = x[0] + weight[0] * spare[0]
+def weigh_spare(x, weight, out):
+    spare = cuda.local.array(3, float64)
+    out[0] = x[0] + weight[0] * spare[0]
 
+
+def test_unwritten_local_element_times_zero_is_not_nan():
     out = np.zeros(1)
-    cuda.jit(function)[1, 1](np.full(1, 5.0), np.zeros(1), out)
+    cuda.jit(weigh_spare)[1, 1](np.full(1, 5.0), np.zeros(1), out)
     assert out[0] == 5
+
+
+@pytest.mark.skipif(cuda.get_current_device().is_gpu, reason="needs the CPU back end")
+def test_the_checker_still_reports_it():
     with pytest.raises(KernelCheckError, match="^uninitialized read"):
-        cuda.jit(function, check=True)[1, 1](np.full(1, 5.0), np.zeros(1), out)
+        cuda.jit(weigh_spare, check=True)[1, 1](np.full(1, 5.0), np.zeros(1), np.zeros(1))
 
 
 def test_unzeroed_local_accumulators_do_not_become_nan_in_ptx():

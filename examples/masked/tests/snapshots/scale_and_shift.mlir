@@ -17,14 +17,13 @@ module {
       %8 = llvm.getelementptr inbounds %6[%c4_i64] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.array<1 x i8>
       %9 = llvm.load %8 {alignment = 4 : i64} : !llvm.ptr -> i8
       %10 = arith.cmpi ne, %9, %c0_i8 : i8
-      %11 = arith.mulf %arg0, %7 fastmath<contract> : f32
-      %12 = arith.andi %0, %10 : i1
-      %13 = arith.addf %11, %arg4 fastmath<contract> : f32
-      %14 = llvm.getelementptr inbounds %arg5[%5] : (!llvm.ptr, i32) -> !llvm.ptr, !llvm.array<8 x i8>
-      llvm.store %13, %14 {alignment = 4 : i64} : f32, !llvm.ptr
-      %15 = llvm.getelementptr inbounds %14[%c4_i64] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.array<1 x i8>
-      %16 = arith.extui %12 : i1 to i8
-      llvm.store %16, %15 {alignment = 4 : i64} : i8, !llvm.ptr
+      %11 = arith.andi %0, %10 : i1
+      %12 = llvm.call_intrinsic "llvm.fma.f32"(%arg0, %7, %arg4) : (f32, f32, f32) -> f32
+      %13 = llvm.getelementptr inbounds %arg5[%5] : (!llvm.ptr, i32) -> !llvm.ptr, !llvm.array<8 x i8>
+      llvm.store %12, %13 {alignment = 4 : i64} : f32, !llvm.ptr
+      %14 = llvm.getelementptr inbounds %13[%c4_i64] : (!llvm.ptr, i64) -> !llvm.ptr, !llvm.array<1 x i8>
+      %15 = arith.extui %11 : i1 to i8
+      llvm.store %15, %14 {alignment = 4 : i64} : i8, !llvm.ptr
       gpu.return
     }
   }
