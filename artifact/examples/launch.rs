@@ -5,7 +5,7 @@
 
 use std::error::Error;
 
-use treadle_artifact::runtime::{DeviceBuffer, DeviceLimits, HostArray, LaunchShape};
+use treadle_artifact::runtime::{DeviceArray, DeviceLimits, HostArray, LaunchShape};
 use treadle_artifact::{Artifact, CudaDevice};
 
 const SMOOTH: &[u8] = include_bytes!("../../tests/fixtures/smooth-v1.treadle");
@@ -20,13 +20,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let x = vec![1.0_f32, 2.0, 3.0, 4.0];
     println!("{}: {}", artifact.interface.name, artifact.interface.signature());
 
-    let mut unused = [0.0_f32; 4];
-    let values = [
-        x.clone().into(),
-        radius.into(),
-        weights.into(),
-        HostArray::of_mut_slice(&mut unused).into(),
-    ];
+    let unused = HostArray { writable: true, ..HostArray::from_vec(x.clone()) };
+    let values = [x.clone().into(), radius.into(), weights.into(), unused.into()];
     println!("{}", artifact.launch_plan(shape, &values, &LIMITS)?);
 
     let gpu = match CudaDevice::get(0) {
@@ -37,8 +32,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
     };
     let kernel = artifact.load(&gpu)?;
-    let out = DeviceBuffer::<f32>::zeros(kernel.device(), &[x.len()])?;
-    kernel.launch(shape, &[x.into(), radius.into(), weights.into(), (&out).into()])?;
+    let mut out = DeviceArray::<f32>::zeros(kernel.device(), &[x.len()])?;
+    kernel.launch(shape, &[x.into(), radius.into(), weights.into(), (&mut out).into()])?;
     assert_eq!(out.to_vec()?, [4.0, 6.0, 9.0, 11.0]);
     println!("launched on {}: {:?}", gpu.name(), out.to_vec()?);
     Ok(())

@@ -5,13 +5,13 @@
 //! last assumes nothing. Each variant's launch plan sizes its local and shared arrays.
 //!
 //! ```no_run
-//! use treadle_artifact::runtime::{DeviceBuffer, LaunchShape};
+//! use treadle_artifact::runtime::{DeviceArray, LaunchShape};
 //! use treadle_artifact::{Artifact, CudaDevice};
 //!
 //! let gpu = CudaDevice::get(0)?;
 //! let kernel = Artifact::read("scale.treadle")?.load(&gpu)?;
-//! let x = DeviceBuffer::from_slice(kernel.device(), &[1.0_f32, 2.0, 3.0])?;
-//! kernel.launch(LaunchShape::linear(1, 3), &[2.0_f32.into(), (&x).into()])?;
+//! let mut x = DeviceArray::from_slice(kernel.device(), &[1.0_f32, 2.0, 3.0])?;
+//! kernel.launch(LaunchShape::linear(1, 3), &[2.0_f32.into(), (&mut x).into()])?;
 //! assert_eq!(x.to_vec()?, [2.0, 4.0, 6.0]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use treadle_artifact::runtime::{
-    DeviceLimits, Error, HostArray, HostValue, LaunchShape, MemoryReport,
+    DeviceArray, DeviceLimits, Error, HostArray, HostValue, LaunchShape, MemoryReport,
 };
 use treadle_artifact::{Artifact, CudaDevice, FORMAT_VERSION, ReadError};
 
@@ -17,9 +17,10 @@ const CHECKSUM: std::ops::Range<usize> = 12..44;
 const LIMITS: DeviceLimits =
     DeviceLimits { shared_bytes: 48 << 10, scratch_bytes: 1 << 30, resident_blocks: None };
 
-fn values(radius: impl Into<HostValue>, out: &mut [f32]) -> [HostValue; 4] {
-    let x: Vec<_> = (0..out.len()).map(|i| i as f32).collect();
-    [x.into(), radius.into(), (1.0, 0.0).into(), HostArray::of_mut_slice(out).into()]
+fn values(radius: impl Into<HostValue>, length: usize) -> [HostValue; 4] {
+    let x: Vec<_> = (0..length).map(|i| i as f32).collect();
+    let out = HostArray { writable: true, ..HostArray::from_vec(vec![0.0_f32; length]) };
+    [x.into(), radius.into(), (1.0, 0.0).into(), out.into()]
 }
 
 fn plan(
@@ -27,7 +28,7 @@ fn plan(
     threads: u32,
     radius: impl Into<HostValue>,
 ) -> Result<MemoryReport, Error> {
-    artifact.launch_plan(LaunchShape::linear(1, threads), &values(radius, &mut [0.0; 512]), &LIMITS)
+    artifact.launch_plan(LaunchShape::linear(1, threads), &values(radius, 512), &LIMITS)
 }
 
 fn with_checksum_repaired(mut bytes: Vec<u8>) -> Vec<u8> {
@@ -70,10 +71,12 @@ fn every_version_sizes_its_arrays_by_the_launch() {
 fn every_version_runs_where_there_is_a_gpu() {
     let Ok(gpu) = CudaDevice::get(0) else { return };
     for fixture in FIXTURES {
-        let (kernel, mut out) =
-            (Artifact::from_bytes(fixture).unwrap().load(&gpu).unwrap(), [0.0; 4]);
-        kernel.launch(LaunchShape::linear(1, 4), &values(1, &mut out)).unwrap();
-        assert_eq!(out, [1.0, 3.0, 6.0, 8.0]);
+        let kernel = Artifact::from_bytes(fixture).unwrap().load(&gpu).unwrap();
+        let mut out = DeviceArray::<f32>::zeros(kernel.device(), &[4]).unwrap();
+        let mut values = values(1, 4);
+        values[3] = (&mut out).into();
+        kernel.launch(LaunchShape::linear(1, 4), &values).unwrap();
+        assert_eq!(out.to_vec().unwrap(), [1.0, 3.0, 6.0, 8.0]);
     }
 }
 
@@ -91,11 +94,11 @@ fn arguments_are_checked_by_name() {
     };
     assert_eq!(refusal(&[]), "smooth(x, radius, weights, out) takes 4 arguments, not 0");
     assert_eq!(
-        refusal(&values(1.5, &mut [0.0])),
+        refusal(&values(1.5, 1)),
         "argument 'radius' of smooth: expected int64, not float64"
     );
-    assert!(refusal(&values(u64::MAX, &mut [0.0])).contains("expected int64, not uint64"));
-    let mut wrong = values(1_i8, &mut []);
+    assert!(refusal(&values(u64::MAX, 1)).contains("expected int64, not uint64"));
+    let mut wrong = values(1_i8, 0);
     wrong[3] = vec![0.0_f32].into();
     assert!(refusal(&wrong).contains("argument 'out' of smooth is a read-only array"));
     wrong[0] = vec![0.0_f64].into();

@@ -1,7 +1,7 @@
 //! Compile and launch GPU kernels written in Python, from Rust. No Python interpreter is involved.
 //!
 //! ```no_run
-//! use treadle_jit::{Backend, DeviceBuffer, Kernel, LaunchShape};
+//! use treadle_jit::{Backend, DeviceArray, Kernel, LaunchShape};
 //!
 //! let source = "
 //! from treadle import cuda
@@ -11,8 +11,8 @@
 //! ";
 //! let backend = Backend::current()?;
 //! let kernel = Kernel::from_source("scale.py", source, "scale")?;
-//! let x = DeviceBuffer::from_slice(&backend, &[1.0_f32, 2.0, 3.0])?;
-//! kernel.launch(&backend, LaunchShape::linear(1, 3), &[2.0_f32.into(), (&x).into()])?;
+//! let mut x = DeviceArray::from_slice(&backend, &[1.0_f32, 2.0, 3.0])?;
+//! kernel.launch(&backend, LaunchShape::linear(1, 3), &[2.0_f32.into(), (&mut x).into()])?;
 //! assert_eq!(x.to_vec()?, [2.0, 4.0, 6.0]);
 //! # Ok::<(), treadle_jit::Error>(())
 //! ```
@@ -42,8 +42,10 @@ pub use overload::{Overload, Variant};
 pub use render::{Form, render};
 pub use signature::{KernelSignature, parse_signature, parse_type};
 pub use standard::standard_compiler;
+#[allow(deprecated)]
+pub use treadle_core::runtime::DeviceBuffer;
 pub use treadle_core::runtime::{
-    DeviceBuffer, HostValue, LaunchShape, MemoryReport, MemoryUse, Stream,
+    DeviceArray, HostValue, LaunchShape, MemoryReport, MemoryUse, Stream,
 };
 pub use treadle_core::{Compiler, Options, Specialization, Target, Type};
 pub use treadle_cpu::CpuTarget;

@@ -1,98 +1,64 @@
-//! Typed arrays on a device, for Rust callers.
+//! The forerunner of [`DeviceArray`].
+#![allow(deprecated)]
 
-use std::fmt;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
-use crate::{Allocation, Device, Element, Error, HostArray, HostValue, MemoryKind, Stream};
+use crate::{Device, DeviceArray, Element, Error, HostValue};
 
-/// A C-ordered array on one device. Pass `(&buffer).into()` to a kernel.
-///
-/// Clones share the memory.
-#[derive(Clone)]
-pub struct DeviceBuffer<T> {
-    device: Arc<dyn Device>,
-    array: HostArray,
-    element: PhantomData<T>,
-}
+/// A C-ordered array on one device. Clones share the memory, and any of them can write it.
+#[deprecated(note = "use `DeviceArray`, and pass `&mut array` to a kernel that writes it")]
+pub struct DeviceBuffer<T>(DeviceArray<T>);
 
 impl<T: Element> DeviceBuffer<T> {
-    /// Copies a slice to a device, as a one-dimensional array.
+    /// See [`DeviceArray::from_slice`].
     pub fn from_slice(device: impl Into<Arc<dyn Device>>, items: &[T]) -> Result<Self, Error> {
-        Self::with_shape(device, items, &[items.len()])
+        DeviceArray::from_slice(device, items).map(Self)
     }
 
-    /// Copies a slice to a device, as an array of this shape.
+    /// See [`DeviceArray::with_shape`].
     pub fn with_shape(
         device: impl Into<Arc<dyn Device>>,
         items: &[T],
         shape: &[usize],
     ) -> Result<Self, Error> {
-        let buffer = Self::allocate(device.into(), shape)?;
-        buffer.write(items)?;
-        Ok(buffer)
+        DeviceArray::with_shape(device, items, shape).map(Self)
     }
 
-    /// Makes an array of zeros.
+    /// See [`DeviceArray::zeros`].
     pub fn zeros(device: impl Into<Arc<dyn Device>>, shape: &[usize]) -> Result<Self, Error> {
-        let buffer = Self::allocate(device.into(), shape)?;
-        let zeros = buffer.array.packed_in(Allocation::on_heap(buffer.array.byte_count())?);
-        buffer.copy(&buffer.array, &zeros)?;
-        Ok(buffer)
+        DeviceArray::zeros(device, shape).map(Self)
     }
 
-    fn allocate(device: Arc<dyn Device>, shape: &[usize]) -> Result<Self, Error> {
-        let shape: Vec<_> = shape.iter().map(|&n| n.try_into().unwrap_or(i64::MAX)).collect();
-        let bytes =
-            shape.iter().fold(size_of::<T>() as u64, |n, &extent| n.saturating_mul(extent as u64));
-        let array = device.allocate(bytes, MemoryKind::Device)?.into_array(T::dtype(), &shape);
-        Ok(Self { device, array, element: PhantomData })
-    }
-
-    /// The extent of each axis.
+    /// See [`DeviceArray::shape`].
     pub fn shape(&self) -> Vec<usize> {
-        self.array.shape.iter().map(|&extent| extent as usize).collect()
+        self.0.shape()
     }
 
-    /// Replaces the elements, in C order.
+    /// See [`DeviceArray::write`].
     pub fn write(&self, items: &[T]) -> Result<(), Error> {
-        let source = HostArray::of_slice(items);
-        if source.byte_count() != self.array.byte_count() {
-            let (shape, given) = (self.shape(), items.len());
-            return Err(Error::Argument(format!(
-                "{given} items do not fill an array of shape {shape:?}"
-            )));
-        }
-        self.copy(&self.flat(), &source)
+        self.0.alias().write(items)
     }
 
-    /// Reads the elements back, in C order, after the kernels queued on the default stream.
+    /// See [`DeviceArray::to_vec`].
     pub fn to_vec(&self) -> Result<Vec<T>, Error> {
-        let flat = self.flat();
-        let mut items = vec![T::zeroed(); flat.shape[0] as usize];
-        self.copy(&HostArray::of_mut_slice(&mut items), &flat)?;
-        Ok(items)
-    }
-
-    fn flat(&self) -> HostArray {
-        let (shape, strides) = ([self.array.shape.iter().product()], [size_of::<T>() as i64]);
-        HostArray { shape: shape[..].into(), strides: strides[..].into(), ..self.array.clone() }
-    }
-
-    fn copy(&self, to: &HostArray, from: &HostArray) -> Result<(), Error> {
-        let device = &self.device;
-        device.copy(to, from, Stream::default()).and(device.synchronize_stream(Stream::default()))
+        self.0.to_vec()
     }
 }
 
-impl<T> fmt::Debug for DeviceBuffer<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("DeviceBuffer").field(&self.array).finish()
+impl<T> Clone for DeviceBuffer<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.alias())
+    }
+}
+
+impl<T> std::fmt::Debug for DeviceBuffer<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("DeviceBuffer").field(&self.0).finish()
     }
 }
 
 impl<T> From<&DeviceBuffer<T>> for HostValue {
     fn from(buffer: &DeviceBuffer<T>) -> Self {
-        Self::Array(buffer.array.clone())
+        (&mut buffer.0.alias()).into()
     }
 }

@@ -26,8 +26,20 @@ pub unsafe trait Element: Copy + Send + Sync + 'static {
 }
 
 impl HostArray {
-    /// A read-only view with no owner: the slice must outlive every use of it.
-    pub fn of_slice<T: Element>(items: &[T]) -> Self {
+    /// A read-only array that owns a vector.
+    pub fn from_vec<T: Element>(mut items: Vec<T>) -> Self {
+        // SAFETY: The owner keeps the elements where they are, and nothing else can reach them.
+        let view = unsafe { Self::view_of_mut(&mut items) };
+        Self { writable: false, owner: Some(Arc::new(items)), ..view }
+    }
+
+    /// A read-only view of a slice, with no copy and no owner.
+    ///
+    /// # Safety
+    ///
+    /// The slice must stay alive and unchanged until the last use of the view and its clones has
+    /// ended, queued copies included.
+    pub unsafe fn view_of<T: Element>(items: &[T]) -> Self {
         Self {
             address: items.as_ptr() as u64,
             dtype: T::dtype(),
@@ -39,10 +51,31 @@ impl HostArray {
         }
     }
 
-    /// A writable view with no owner: the slice must outlive every use of it.
+    /// A writable view of a slice, with no copy and no owner.
+    ///
+    /// # Safety
+    ///
+    /// As for [`view_of`](Self::view_of), and nothing else may read the slice meanwhile either.
+    pub unsafe fn view_of_mut<T: Element>(items: &mut [T]) -> Self {
+        // SAFETY: The caller promises more than this needs.
+        let view = unsafe { Self::view_of(items) };
+        Self { address: items.as_mut_ptr() as u64, writable: true, ..view }
+    }
+
+    /// [`view_of`](Self::view_of), whose conditions it has although it is not marked `unsafe`.
+    #[deprecated(note = "the view can outlive the slice; use `from_vec`, or the unsafe `view_of`")]
+    pub fn of_slice<T: Element>(items: &[T]) -> Self {
+        // SAFETY: It is left to the caller, which is why this is deprecated.
+        unsafe { Self::view_of(items) }
+    }
+
+    /// [`view_of_mut`](Self::view_of_mut), whose conditions it has although it is not marked `unsafe`.
+    #[deprecated(
+        note = "the view can outlive the slice; use `DeviceArray`, or the unsafe `view_of_mut`"
+    )]
     pub fn of_mut_slice<T: Element>(items: &mut [T]) -> Self {
-        let view = Self { writable: true, ..Self::of_slice(items) };
-        Self { address: items.as_mut_ptr() as u64, ..view }
+        // SAFETY: It is left to the caller, which is why this is deprecated.
+        unsafe { Self::view_of_mut(items) }
     }
 }
 
@@ -103,8 +136,7 @@ impl<T: Into<HostValue>> From<Option<T>> for HostValue {
 /// A vector becomes a read-only array that owns it.
 impl<T: Element> From<Vec<T>> for HostValue {
     fn from(items: Vec<T>) -> Self {
-        let view = HostArray::of_slice(&items);
-        Self::Array(HostArray { owner: Some(Arc::new(items)), ..view })
+        Self::Array(HostArray::from_vec(items))
     }
 }
 

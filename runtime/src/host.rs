@@ -140,6 +140,9 @@ impl Residence {
 }
 
 /// A view of strided memory.
+///
+/// Launches and copies trust its fields. Code that fills them in itself, instead of using
+/// [`from_vec`](Self::from_vec) or a [`DeviceArray`](crate::DeviceArray), must describe live memory.
 #[derive(Debug)]
 pub struct HostArray {
     /// The address of the element whose indices are all zero.

@@ -8,6 +8,7 @@ mod buffer;
 mod convert;
 mod copy;
 mod device;
+mod device_array;
 mod dtype;
 mod error;
 mod host;
@@ -22,10 +23,12 @@ pub mod size;
 mod stream;
 
 pub use arguments::{Arguments, Buffer, word_of};
+#[allow(deprecated)]
 pub use buffer::DeviceBuffer;
 pub use convert::Element;
 pub use copy::{CopyAxis, CopyPlan};
 pub use device::{Device, DeviceLimits, Launch, LoadedKernel};
+pub use device_array::DeviceArray;
 pub use dtype::{DType, Field, RecordClass};
 pub use error::{Error, Exception};
 pub use host::{

@@ -1,7 +1,7 @@
 //! Compiling ahead of time from Rust. These run on the current device.
 
 use treadle_jit::artifact::{self, Artifact};
-use treadle_jit::{Backend, DeviceBuffer, Kernel, LaunchShape, NvptxTarget, Type, parse_signature};
+use treadle_jit::{Backend, DeviceArray, Kernel, LaunchShape, NvptxTarget, Type, parse_signature};
 
 const SOURCE: &str = "
 from treadle import cuda
@@ -23,9 +23,9 @@ fn shift(with_host_code: bool) -> (Artifact, Vec<Type>) {
 fn an_artifact_keeps_its_types_and_runs() {
     let ((artifact, types), backend) = (shift(true), Backend::current().unwrap());
     assert_eq!(artifact::argument_types(&artifact).unwrap(), types);
-    let x = DeviceBuffer::from_slice(&backend, &[1, 2]).unwrap();
+    let mut x = DeviceArray::from_slice(&backend, &[1, 2]).unwrap();
     let kernel = artifact::load(&artifact, &backend).unwrap();
-    kernel.launch(LaunchShape::linear(1, 2), &[(&x).into(), (-2, 300).into()]).unwrap();
+    kernel.launch(LaunchShape::linear(1, 2), &[(&mut x).into(), (-2, 300).into()]).unwrap();
     assert_eq!(x.to_vec().unwrap(), [-599, -598]);
 }
 

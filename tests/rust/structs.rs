@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use treadle_jit::array::{ArrayType, Order};
-use treadle_jit::core::runtime::{DType, Element, Field, HostArray};
+use treadle_jit::core::runtime::{DType, Field, HostArray};
 use treadle_jit::ragged::{Column, Node, RecordForm};
 use treadle_jit::structs::Struct;
 use treadle_jit::{
-    Backend, DeviceBuffer, Form, HostValue, Kernel, LaunchShape, Options, Type, render,
+    Backend, DeviceArray, Form, HostValue, Kernel, LaunchShape, Options, Type, render,
     standard_compiler,
 };
 
@@ -66,8 +66,8 @@ fn array_of(element: Type) -> Type {
 
 #[test]
 fn a_derived_struct_is_an_argument_and_an_element() {
-    let out = DeviceBuffer::<Interval>::zeros(&Backend::current().unwrap(), &[2]).unwrap();
-    let job = Job { settings: SETTINGS, shifts: vec![10.0, 20.0], out: (&out).into() };
+    let mut out = DeviceArray::<Interval>::zeros(&Backend::current().unwrap(), &[2]).unwrap();
+    let job = Job { settings: SETTINGS, shifts: vec![10.0, 20.0], out: (&mut out).into() };
     let source = "
 def kernel(job):
     i = cuda.grid(1)
@@ -108,36 +108,34 @@ fn errors_of_structs_say_what_to_do() {
     snapshot("structs", "errors", &errors.join("\n\n"));
 }
 
-fn buffer<T: Element>(items: Vec<T>) -> HostArray {
-    let view = HostArray::of_slice(&items);
-    HostArray { owner: Some(Arc::new(items)), ..view }
-}
-
 /// `[[{x: 1}, {x: 2}], [], [{x: 4}]]`.
 fn events() -> HostValue {
-    let x = Column::new(Node::Numbers, vec![buffer(vec![1.0_f64, 2.0, 4.0])], vec![]).unwrap();
+    let x = Column::new(Node::Numbers, vec![HostArray::from_vec(vec![1.0_f64, 2.0, 4.0])], vec![])
+        .unwrap();
     let record = RecordForm { fields: Some(vec![Arc::from("x")]), name: None, behavior: None };
     let points = Column::new(Node::Record(record), vec![], vec![x]).unwrap();
-    Column::new(Node::Offsets, vec![buffer(vec![0_i32, 2, 2, 3])], vec![points]).unwrap().array(3)
+    let offsets = HostArray::from_vec(vec![0_i32, 2, 2, 3]);
+    Column::new(Node::Offsets, vec![offsets], vec![points]).unwrap().array(3)
 }
 
 #[test]
 fn a_column_is_an_argument() {
-    let out = DeviceBuffer::<f64>::zeros(&Backend::current().unwrap(), &[3]).unwrap();
+    let mut out = DeviceArray::<f64>::zeros(&Backend::current().unwrap(), &[3]).unwrap();
     let source = "
 def kernel(events, out):
     out[cuda.grid(1)] = sum(events[cuda.grid(1)].x)";
-    launch(source, 3, &[events(), (&out).into()]);
+    launch(source, 3, &[events(), (&mut out).into()]);
     assert_eq!(out.to_vec().unwrap(), [3.0, 0.0, 4.0]);
 }
 
 #[test]
 fn a_column_checks_its_buffers() {
-    let numbers = || Column::new(Node::Numbers, vec![buffer(vec![1.0_f64])], vec![]).unwrap();
+    let numbers =
+        || Column::new(Node::Numbers, vec![HostArray::from_vec(vec![1.0_f64])], vec![]).unwrap();
     let refusal = |node, buffers| Column::new(node, buffers, vec![numbers()]).unwrap_err();
     assert_eq!(refusal(Node::Ranges, vec![]), "Ranges takes 2 buffers and 1 contents");
     assert_eq!(
-        refusal(Node::Offsets, vec![buffer(vec![0.0_f32])]),
+        refusal(Node::Offsets, vec![HostArray::from_vec(vec![0.0_f32])]),
         "Offsets cannot take a buffer of float32"
     );
     assert_eq!(

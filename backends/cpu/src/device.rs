@@ -86,7 +86,7 @@ impl LoadedKernel for CpuKernel {
             )));
         }
         let host = CpuDevice::shared().host.read().unwrap_or_else(PoisonError::into_inner).clone();
-        run::run(&self.0, &launch, &host)?;
+        launch.arguments.with_arrays_locked(|| run::run(&self.0, &launch, &host))?;
         launch.arguments.write_backs.drain(..).try_for_each(|write_back| write_back())
     }
 }

@@ -49,13 +49,14 @@ fn a_kernel_calls_linked_ptx_and_cuda_source() {
     let Ok(gpu) = CudaDevice::get(0) else { return };
     let source = r#"extern "C" __device__ int answer() { return 6 * 7; }"#;
     for callee in [(LinkKind::Ptx, CALLEE), (LinkKind::Source, source)] {
-        let (mut stored, mut arguments) = ([0_i32], Arguments::default());
-        arguments.push_buffer(HostArray::of_mut_slice(&mut stored));
+        let stored = HostArray { writable: true, ..HostArray::from_vec(vec![0_i32]) };
+        let mut arguments = Arguments::default();
+        arguments.push_buffer(stored.clone());
         let (shape, stream, layout) =
             (LaunchShape::linear(1, 1), Default::default(), &Default::default());
         let kernel = load(&gpu, CALLER, &[callee]).unwrap();
         kernel.launch(Launch { shape, stream, layout, arguments: &mut arguments }).unwrap();
-        assert_eq!(stored, [42]);
+        assert_eq!(stored.spanned_bytes(), 42_i32.to_ne_bytes());
         assert!(kernel.resident_blocks(kernel.best_block_size(0).unwrap(), 0).unwrap() > 0);
     }
 }

@@ -1,12 +1,12 @@
 use angle::{AngleType, Degrees};
-use treadle_jit::{Backend, DeviceBuffer, Form, HostValue, Kernel, LaunchShape, NvptxTarget};
+use treadle_jit::{Backend, DeviceArray, Form, HostValue, Kernel, LaunchShape, NvptxTarget};
 
 #[test]
 fn angles_wrap_round() -> Result<(), treadle_jit::Error> {
     let source = "def turn(a, out):\n    out[0] = (a + a).radians";
     let (kernel, backend) = (Kernel::from_source("turn.py", source, "turn")?, Backend::current()?);
-    let out = DeviceBuffer::from_slice(&backend, &[0.0_f64])?;
-    let arguments = [HostValue::object(Degrees(270.0)), (&out).into()];
+    let mut out = DeviceArray::from_slice(&backend, &[0.0_f64])?;
+    let arguments = [HostValue::object(Degrees(270.0)), (&mut out).into()];
     kernel.launch(&backend, LaunchShape::linear(1, 1), &arguments)?;
     assert_eq!(out.to_vec()?, [std::f64::consts::PI]);
     Ok(())

@@ -2,7 +2,7 @@
 
 use dual::{Dual, DualType};
 use treadle_builtins::NumberType;
-use treadle_jit::{Backend, DeviceBuffer, Form, Kernel, LaunchShape, NvptxTarget, Options, render};
+use treadle_jit::{Backend, DeviceArray, Form, Kernel, LaunchShape, NvptxTarget, Options, render};
 
 fn kernel(parameters: &str, body: &str) -> Kernel {
     let source =
@@ -15,8 +15,8 @@ fn check(formula: &str) {
     const STEP: f64 = 1e-6;
     let points = [0.7, 0.7 - STEP, 0.7 + STEP].map(|value| Dual { value, slope: 1.0 });
     let backend = Backend::current().unwrap();
-    let xs = DeviceBuffer::from_slice(&backend, &points).unwrap();
-    let arguments = [(&xs).into(), Dual { value: 2.0, slope: 0.0 }.into()];
+    let mut xs = DeviceArray::from_slice(&backend, &points).unwrap();
+    let arguments = [(&mut xs).into(), Dual { value: 2.0, slope: 0.0 }.into()];
     let kernel = kernel("xs, k", &format!("for i, x in enumerate(xs): xs[i] = {formula}"));
     kernel.launch(&backend, LaunchShape::linear(1, 1), &arguments).unwrap();
     let [at, before, after] = xs.to_vec().unwrap().try_into().unwrap();

@@ -1,7 +1,7 @@
 //! Formulas on the CPU and on every GPU there is, and snapshots of their IR and errors.
 
 use stencil::Stencil;
-use treadle_jit::{Backend, DeviceBuffer, Form, NvptxTarget, Options, parse_signature, render};
+use treadle_jit::{Backend, DeviceArray, Form, NvptxTarget, Options, parse_signature, render};
 
 const HEAT: &str = "stencil heat(u, rate) wrap
   around = u[-1, 0] + u[1, 0] + u[0, -1] + u[0, 1];
@@ -23,9 +23,9 @@ fn check(formula: &str, expected: impl Fn(i32, i32) -> f64) {
         (Stencil::new("test.stencil", formula).unwrap(), [ROWS, COLUMNS].map(|n| n as usize));
     let gpus = (0..).map_while(|ordinal| Backend::cuda(ordinal).ok());
     for backend in gpus.chain([Backend::cpu()]) {
-        let grid = DeviceBuffer::with_shape(&backend, &cells(height), &shape).unwrap();
-        let out = DeviceBuffer::<f64>::zeros(&backend, &shape).unwrap();
-        stencil.apply(&backend, (&out).into(), &[(&grid).into(), 0.125_f64.into()]).unwrap();
+        let grid = DeviceArray::with_shape(&backend, &cells(height), &shape).unwrap();
+        let mut out = DeviceArray::<f64>::zeros(&backend, &shape).unwrap();
+        stencil.apply(&backend, (&mut out).into(), &[(&grid).into(), 0.125_f64.into()]).unwrap();
         assert_eq!(out.to_vec().unwrap(), cells(&expected));
     }
 }

@@ -2,7 +2,7 @@
 
 use treadle_driver::{CudaDevice, driver_version};
 use treadle_nvptx::libdevice;
-use treadle_runtime::{DeviceBuffer, LaunchShape};
+use treadle_runtime::{DeviceArray, LaunchShape};
 
 use super::{GREEN, Host, NO_CACHE_FOLDER, Outcome, RED, YELLOW, has_colour, paint, print};
 use crate::cache::Cache;
@@ -102,8 +102,8 @@ fn probe() -> Result<Backend, Error> {
     let (backend, found) = (&Backend::all()?[0], Kernel::from_source("probe.py", PROBE, "probe")?);
     let options = KernelOptions { uncached: true, ..KernelOptions::default() };
     let kernel = Kernel::new(found.compiler().clone(), found.function().clone(), options);
-    let x = DeviceBuffer::from_slice(backend, &[1_i32, 2])?;
-    kernel.launch(backend, LaunchShape::linear(1, 2), &[(&x).into()])?;
+    let mut x = DeviceArray::from_slice(backend, &[1_i32, 2])?;
+    kernel.launch(backend, LaunchShape::linear(1, 2), &[(&mut x).into()])?;
     match x.to_vec()?[..] {
         [2, 3] => Ok(backend.clone()),
         _ => Err(treadle_runtime::Error::Device("a test kernel gave a wrong result".into()).into()),
