@@ -50,6 +50,7 @@ impl Compiler {
             registry.model(|_: &ConstantType| Ok(Model::new()));
             registry.model(|_: &ClassType| Ok(Model::new()));
             registry.model(|bound: &BoundType| Ok(Model::sequence(bound.0.clone())));
+            registry.model(crate::typing::MaybeUnassigned::model);
             registry.boxing::<ConstantType>(Singleton::CONSTANTS);
             registry.boxing::<ClassType>(Singleton::CLASSES);
         })?;
@@ -196,6 +197,11 @@ impl TypedKernel {
     /// Each variable that a line assigns, with its type, in the function and those it calls.
     pub fn variables(&self) -> Vec<(Span, Name, Type)> {
         self.reachable().iter().flat_map(|function| function.variables()).collect()
+    }
+
+    /// What extensions [warned](Typing::warn) of, in the function and those it calls.
+    pub fn warnings(&self) -> Vec<(Span, String)> {
+        self.reachable().iter().flat_map(|function| function.warnings.clone()).collect()
     }
 
     /// Lowers it as a kernel and runs core's passes.

@@ -29,6 +29,18 @@ pub trait TypeKind: Any + fmt::Debug + fmt::Display + Send + Sync + Compare {
     fn unaligned(&self) -> Option<Type> {
         None
     }
+
+    /// Whether Python uses up a value of this type by iterating over it. In a kernel it would start
+    /// again, so inference refuses a second use.
+    fn is_iterator(&self) -> bool {
+        false
+    }
+
+    /// For a type that refines one of another family, as a list does a tuple: that type, which
+    /// [`Type::get`] then finds too. Both must have the same model.
+    fn base(&self) -> Option<&dyn TypeKind> {
+        None
+    }
 }
 
 /// Equality and hashing of a `dyn TypeKind`. Every `Eq + Hash` type has it.
@@ -74,6 +86,10 @@ impl Type {
         self.only_value() == Some(&Constant::None)
     }
 
+    pub(crate) fn is_iterator(&self) -> bool {
+        self.kind.is_iterator()
+    }
+
     pub(crate) fn is_undefined(&self) -> bool {
         self.only_value() == Some(&Constant::Undefined)
     }
@@ -83,9 +99,10 @@ impl Type {
         self.get::<ConstantType>().map(|ty| &ty.0)
     }
 
-    /// The type's parameters, if it is of this family.
+    /// The type's parameters, if it or its [base](TypeKind::base) is of this family.
     pub fn get<T: TypeKind>(&self) -> Option<&T> {
-        (&*self.kind as &dyn Any).downcast_ref()
+        let own = (&*self.kind as &dyn Any).downcast_ref();
+        own.or_else(|| (self.kind.base()? as &dyn Any).downcast_ref())
     }
 
     /// Whether it is of this family.

@@ -6,7 +6,8 @@
 //! - [`bytecode`] compiles a function that has no source, from CPython's instructions.
 //!
 //! Input past the [`limits`], and Python that is not part of the kernel language, get a
-//! [`Diagnostic`].
+//! [`Diagnostic`]. Under a branch, it goes into the IR as a [`Deferred`](treadle_ir::Deferred)
+//! error, since inference may find that the branch is never taken.
 
 pub mod bytecode;
 mod emit;

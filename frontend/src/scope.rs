@@ -7,6 +7,11 @@ pub trait Scope: Send + Sync {
     /// What a name stands for, or `None` if it is not defined. An error with no span is placed at
     /// the use of the name.
     fn lookup(&self, name: &str) -> Result<Option<Constant>, Diagnostic>;
+
+    /// The class that every value assigned to a variable of the function is converted to, if any.
+    fn declared_type(&self, _variable: &str) -> Option<Constant> {
+        None
+    }
 }
 
 /// The evaluated default values of a function's parameters.

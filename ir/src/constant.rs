@@ -52,6 +52,11 @@ impl Constant {
         Self::Symbol(name.into())
     }
 
+    /// What is left for inference to evaluate, where this is such a constant.
+    pub fn as_deferred(&self) -> Option<&Deferred> {
+        if let Self::Foreign(foreign) = self { foreign.payload.downcast_ref() } else { None }
+    }
+
     /// The integer, where this is an integer or a boolean.
     pub fn as_int(&self) -> Option<i128> {
         match *self {
@@ -135,6 +140,11 @@ pub trait FunctionSource: Any + Send + Sync {
     /// The body.
     fn ir(&self) -> Result<Arc<Function>, Diagnostic>;
 
+    /// For an inner function, the outer variable that each of its first parameters is a copy of.
+    fn captures(&self) -> &[Option<CapturedVariable>] {
+        &[]
+    }
+
     /// A number that two live sources share only if they stand for the same function.
     fn identity(&self) -> usize {
         std::ptr::from_ref(self).cast::<()>() as usize
@@ -197,5 +207,51 @@ pub struct Foreign {
 impl fmt::Debug for Foreign {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<{}>", self.label)
+    }
+}
+
+/// A constant that inference evaluates, and only if it reaches a use of it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Deferred {
+    /// Something that cannot be compiled. It does no harm in a branch that a constant rules out.
+    Error(Diagnostic),
+    /// The result of the function with this dotted name: a captured `slice(1, 3)`, say.
+    Call(Name, Vec<Constant>),
+    /// Marks an assignment to a variable that inner functions capture. Its value is `None`. It is
+    /// an error if a closure with a copy of the variable is used afterwards.
+    Assignment(CapturedVariable),
+}
+
+/// A variable that inner functions capture.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CapturedVariable {
+    owner: u64,
+    name: Name,
+}
+
+impl CapturedVariable {
+    /// The variable with a name in the function that `owner`, a number no other has, stands for.
+    pub fn new(owner: u64, name: Name) -> Self {
+        Self { owner, name }
+    }
+
+    /// Its name in the source.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+}
+
+impl From<Deferred> for Constant {
+    fn from(deferred: Deferred) -> Self {
+        let label = match &deferred {
+            Deferred::Error(error) => format!("error: {}", error.message),
+            Deferred::Assignment(variable) => format!("assignment to {}", variable.name),
+            Deferred::Call(function, arguments) => {
+                let arguments: Vec<_> = arguments.iter().map(Self::to_string).collect();
+                format!("{function}({})", arguments.join(", "))
+            }
+        };
+        Self::Foreign(Foreign { label: label.into(), payload: Arc::new(deferred) })
     }
 }

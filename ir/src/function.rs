@@ -3,7 +3,7 @@
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde::Serialize;
 
-use crate::{Constant, Name, Span};
+use crate::{Constant, Deferred, Diagnostic, Name, Span};
 
 /// The result of an instruction, or a block parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -114,6 +114,18 @@ pub struct BlockData {
     pub terminator: Terminator,
     /// The source of the terminator.
     pub terminator_span: Span,
+}
+
+impl BlockData {
+    /// The first construct in the block that the front end could not compile.
+    pub fn deferred_error(&self) -> Option<Diagnostic> {
+        self.instructions.iter().find_map(|instruction| match &instruction.op {
+            Op::Constant(constant) if let Some(Deferred::Error(error)) = constant.as_deferred() => {
+                Some(error.clone().at(&instruction.span))
+            }
+            _ => None,
+        })
+    }
 }
 
 /// One step, defining one value.

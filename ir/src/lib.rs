@@ -10,6 +10,7 @@ mod constant;
 mod diagnostic;
 mod dominance;
 mod function;
+mod liveness;
 pub mod names;
 mod print;
 mod span;
@@ -17,7 +18,7 @@ mod ssa;
 mod verify;
 
 pub use builder::{FunctionBuilder, Variable};
-pub use constant::{Constant, Foreign, FunctionRef, FunctionSource};
+pub use constant::{CapturedVariable, Constant, Deferred, Foreign, FunctionRef, FunctionSource};
 pub use diagnostic::{Diagnostic, DiagnosticData, ErrorKind};
 #[doc(hidden)]
 pub use dominance::DominatorTree;

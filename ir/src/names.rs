@@ -32,6 +32,16 @@ pub const SLICE: &str = "slice";
 pub const TUPLE: &str = "tuple.build";
 /// `[a, b, ...]`.
 pub const LIST: &str = "list.build";
+/// What `*rest` is assigned: the items of a tuple as a list, and a slice of anything else as it is.
+pub const STARRED_TARGET: &str = "list.starred_target";
+/// `a += b`, where `a` may be a list but nothing else refers to it.
+pub const EXTEND_UNSHARED: &str = "list.extend_unshared";
+/// `a *= b`, where `a` may be a list but nothing else refers to it.
+pub const REPEAT_UNSHARED: &str = "list.repeat_unshared";
+/// As [`TUPLE`], but its items may be unassigned: what a function with `nonlocal` variables returns.
+pub const VARIABLES: &str = "tuple.variables";
+/// `convert(x, class)`: `x` as the declared type of the variable that it is assigned to.
+pub const CONVERT: &str = "variable.convert";
 /// `unpack(x, count)` gives the items of `x` as a tuple of exactly `count`, for `a, b = x`.
 pub const UNPACK: &str = "tuple.unpack";
 /// The iterator at the start of an iterable.
@@ -46,5 +56,12 @@ pub const ADVANCE: &str = "iterator.advance";
 pub const PRESENT: &str = "optional.present";
 /// `raise x`, for an exception or its class. The block then ends as unreachable.
 pub const RAISE: &str = "raise";
+/// The method that `with` calls first. It takes no arguments, and `as` binds its result.
+pub const ENTER: &str = "__enter__";
+/// The method that `with` calls last, with three `None`s.
+pub const EXIT: &str = "__exit__";
+/// The symbol that an inner function gets for an argument that is left out, where its default is
+/// computed at run time.
+pub const OMITTED: &str = "omitted";
 /// The symbol that says whether `assert` statements run.
 pub const DEBUG: &str = "__debug__";

@@ -4,8 +4,9 @@ use std::any::Any;
 use std::sync::Arc;
 
 use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyTuple, PyType};
+use pyo3::types::{PyDict, PyString, PyTuple, PyType};
 use treadle_core::prelude::*;
 use treadle_core::runtime::RecordClass;
 use treadle_jit::structs::{Class, Comparison, FieldDefinition, Member, Namespace, Passing};
@@ -100,6 +101,21 @@ impl From<FieldDescription> for FieldDefinition {
 struct Known {
     class: Arc<Class>,
     attributes: Vec<Py<PyString>>,
+    has_dict: bool,
+}
+
+impl Known {
+    /// The attributes of an instance that hide members of its class. It runs at every launch.
+    fn overriding_attributes(&self, object: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+        if !self.has_dict {
+            return Ok(vec![]);
+        }
+        let own = object.getattr(intern!(object.py(), "__dict__"))?.cast_into::<PyDict>()?;
+        if own.iter().all(|(name, _)| self.attributes.iter().any(|field| field.is(&name))) {
+            return Ok(vec![]);
+        }
+        reflection(object.py())?.call_method1("overriding_attributes", (object,))?.extract()
+    }
 }
 
 fn known(class: &Bound<'_, PyType>) -> PyResult<Option<Arc<Known>>> {
@@ -123,6 +139,7 @@ fn convert(class: &Bound<'_, PyType>, description: Description) -> PyResult<Arc<
     let Description { fields, converts_fields, is_frozen, has_equality, has_order } = description;
     let attributes =
         fields.iter().map(|field| PyString::intern(class.py(), &field.name).unbind()).collect();
+    let has_dict = class.getattr("__dictoffset__")?.is_truthy()?;
     let class = Class {
         name: class.name()?.to_cow()?.into(),
         fields: fields.into_iter().map(Into::into).collect(),
@@ -136,7 +153,7 @@ fn convert(class: &Bound<'_, PyType>, description: Description) -> PyResult<Arc<
         },
         namespace: Arc::new(PythonClass(class.clone().unbind())),
     };
-    Ok(Arc::new(Known { class: class.into(), attributes }))
+    Ok(Arc::new(Known { class: class.into(), attributes, has_dict }))
 }
 
 /// Describes an instance of a struct class.
@@ -153,8 +170,30 @@ pub(crate) fn extract(object: &Bound<'_, PyAny>) -> PyResult<Option<HostValue>> 
             if error.is_instance_of::<PyTypeError>(py) { named } else { error }
         })
     };
-    let fields = known.attributes.iter().map(field).collect::<PyResult<Vec<_>>>()?;
-    Ok(Some(known.class.instance(fields)))
+    let mut fields = known.attributes.iter().map(field).collect::<PyResult<Vec<_>>>()?;
+    let overriding = known.overriding_attributes(object)?;
+    if overriding.is_empty() {
+        return Ok(Some(known.class.instance(fields)));
+    }
+    // Each becomes a field of this instance alone, since a field is found before a member.
+    let mut class = Class::clone(&known.class);
+    for name in overriding {
+        let path = format!("{}.{name}", class.name);
+        if class.is_tuple {
+            let problem = format!("a named tuple cannot bring its own value of {path} to a kernel");
+            return Err(PyTypeError::new_err(problem));
+        }
+        fields.push(match host::extract(&object.getattr(&name)?) {
+            // An unknown symbol is an error only where a kernel uses it.
+            Err(error) if error.is_instance_of::<PyTypeError>(py) => {
+                HostValue::object(ConstantType(Constant::symbol(&path)))
+            }
+            value => value?,
+        });
+        let plain = FieldDefinition::new(&name, None);
+        class.fields.push(FieldDefinition { passing: Passing::Never, is_compared: false, ..plain });
+    }
+    Ok(Some(Arc::new(class).instance(fields)))
 }
 
 /// The Python class behind the class of a record or of a dtype, if there is one.
@@ -171,8 +210,11 @@ pub(crate) fn to_python<'py>(py: Python<'py>, record: &HostRecord) -> PyResult<B
             py.import("collections")?.call_method1("namedtuple", (&*record.class, names))?
         }
     };
-    let fields = record.fields.iter().map(|(_, value)| host::to_python(py, value));
-    reflection(py)?.call_method1("instance", (class, fields.collect::<PyResult<Vec<_>>>()?))
+    let fields = PyDict::new(py);
+    for (name, value) in &record.fields {
+        fields.set_item(&**name, host::to_python(py, value)?)?;
+    }
+    reflection(py)?.call_method1("instance", (class, fields))
 }
 
 /// The struct class that a NumPy dtype stands for, if it does.

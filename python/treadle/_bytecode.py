@@ -56,6 +56,17 @@ def decode(code: CodeType) -> Code:
         )
         for instruction in kept
     )
+    table = tuple(
+        Instruction(
+            "EXCEPTION_TABLE_ENTRY",
+            index_at[entry.start],
+            "target",
+            index_at[entry.target],
+            0,
+            None,
+        )
+        for entry in dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    )
     return Code(
         code.co_name,
         code.co_firstlineno,
@@ -65,7 +76,7 @@ def decode(code: CodeType) -> Code:
         code.co_kwonlyargcount,
         code.co_varnames + code.co_cellvars,
         code.co_freevars,
-        instructions,
+        instructions + table,
     )
 
 

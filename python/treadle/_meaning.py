@@ -9,12 +9,15 @@ import collections
 import importlib
 import sys
 import weakref
+from collections.abc import Mapping, Sequence
 from types import BuiltinFunctionType, FunctionType
 from typing import Any, TypeAlias
 
 from treadle import errors
 from treadle._native import Function, TypeHandle, struct_type
+from treadle._numba._dispatchers import declared_locals, declared_signatures, is_dispatcher
 from treadle._symbols import Symbol
+from treadle.types import Signature, Type
 from treadle.types._convert import as_type, is_dtype, is_type
 
 Meaning: TypeAlias = str | Function | TypeHandle
@@ -85,6 +88,44 @@ def borrowed_function(function: FunctionType) -> Function:
     return _borrowed[function]
 
 
+def python_function(function: Any) -> FunctionType:
+    """A Python function, or the one inside a jitted function of treadle or of Numba."""
+    inner = getattr(function, "py_func", function)
+    # `functools.wraps` copies `py_func` from a jitted function to its wrapper.
+    wrapped = getattr(function, "__wrapped__", None)
+    if isinstance(function, FunctionType) or getattr(wrapped, "py_func", None) is inner:
+        inner = wrapped if is_dispatcher(function) else function
+    if not isinstance(inner, FunctionType):
+        raise TypeError(f"only a Python function can be compiled, not {function!r}")
+    return inner
+
+
+def native_function(
+    function: FunctionType, signatures: Sequence[Signature], variables: Mapping[str, Type]
+) -> Function:
+    """The compiler's form of a function that the caller keeps alive, with its variables' types."""
+    handles = [
+        (each.return_type._handle if each.return_type else None, [ty._handle for ty in each.args])
+        for each in signatures
+    ]
+    declared = {name: ty._handle for name, ty in variables.items()}
+    return Function(function, handles, weak=True, locals=declared)
+
+
+def callee(function: Any) -> Function:
+    """The compilable form of a Python function, or of a jitted one with what it declares."""
+    _, known = _assigned.get(id(function), (None, None))
+    if isinstance(known, Function):
+        return known
+    signatures, variables = declared_signatures(function), declared_locals(function)
+    if not signatures and not variables:
+        return borrowed_function(python_function(function))
+    declared = native_function(python_function(function), signatures, variables)
+    if known is None:
+        assign(function, declared)
+    return declared
+
+
 def meaning(value: Any) -> Meaning | None:
     """What `value` stands for. It is `None` for data, and for what has only its attributes."""
     if id(value) in _assigned:
@@ -107,8 +148,8 @@ def meaning(value: Any) -> Meaning | None:
         if issubclass(value, BaseException):
             return TypeHandle.exception(errors.register_exception(value))
         return struct_type(value)
-    if type(value).__module__.startswith("numba.") and hasattr(value, "py_func"):
-        return borrowed_function(value.py_func)
+    if is_dispatcher(value):
+        return callee(value)
     return _unknown_symbol(value)
 
 
@@ -139,6 +180,11 @@ def _library_symbol(value: object) -> str | None:
 def _unknown_symbol(value: Any) -> str | None:
     """The name of a library's compiled function, so that an error can say what is unsupported."""
     module = getattr(value, "__module__", None) or ""
+    if getattr(getattr(value, "__wrapped__", None), "__module__", None) == module:
+        # `functools.wraps` gives a wrapper the name of the library's function.
+        name = getattr(value, "__name__", "")
+        if getattr(sys.modules.get(module), name, None) is not value:
+            return None
     if module == "cffi.api":
         return f"cffi.{value.__name__}"
     if isinstance(value, BuiltinFunctionType) or module.startswith("numpy."):

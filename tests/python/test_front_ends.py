@@ -1,13 +1,12 @@
 """Kernels give Python's results from source and from bytecode, and from any ordinary file."""
 
 import runpy
-import textwrap
 
 import numpy as np
 import pytest
 
 from treadle import cuda
-from treadle._source import source_text
+from treadle.errors import UnsupportedError
 
 # The bodies of `def kernel(out, a, b)`.
 BODIES = {
@@ -65,6 +64,23 @@ BODIES = {
             return b * power(n - 1)
         out[0] = power(a)
     """,
+    "closures as values": """
+        twice = lambda f, x: f(f(x))
+        for i in range(3):
+            pair = (lambda x: x + a + i, 1)
+            a = twice(pair[0], b)
+        def adder(a):
+            return lambda x: x + a
+        add = adder(2)
+        a += 1
+        out[0], out[1] = add(a), (lambda x=b: x is ...)(...)
+    """,
+    "iterators": """
+        for i in range(2):
+            pairs = zip(range(a), reversed(range(b)))
+            for j, (x, y) in enumerate(pairs):
+                out[i] += j + x * y
+    """,
     "match": """
         match a:
             case 0 | 1 if b:
@@ -73,23 +89,6 @@ BODIES = {
                 out[1] = other
     """,
 }
-
-
-@pytest.fixture(params=["source", "bytecode"])
-def define(request, tmp_path):
-    """Defines a function from its body, such that one front end or the other compiles it."""
-
-    def define(body):
-        text = "def kernel(out, a, b):\n" + textwrap.indent(textwrap.dedent(body), "    ")
-        path = tmp_path / "kernel.py"
-        if request.param == "source":
-            path.write_text(text)
-        namespace = {}
-        exec(compile(text, str(path), "exec"), namespace)
-        assert (source_text(namespace["kernel"]) is None) == (request.param == "bytecode")
-        return namespace["kernel"]
-
-    return define
 
 
 def launch(kernel, *arguments):
@@ -134,6 +133,37 @@ def test_what_is_unsupported_is_refused_by_name(define, body, construct):
     with pytest.raises(Exception, match=f"{construct} is not supported") as caught:
         launch(cuda.jit(define(body)), 1, 2)
     assert "kernel.py:" in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "g = (lambda f: f)(lambda: a)\na = 5\nout[0] = g()",
+        "for i in range(2):\n    a = i\n    if not i: t = (lambda: a,)\n    out[0] = t[0]()",
+        "for g in (lambda: a,):\n    a = 5\n    out[0] = g()",
+        "out[0] = (lambda f, x: f())(lambda: a, (a := 5))",
+        "def f(): return a\ng = (lambda x=b: f() + x,)\na = 5\nout[0] = g[0]()",
+        "def bump(f):\n    nonlocal a\n    a += 1\n    return f()\nout[0] = bump(lambda: a)",
+    ],
+)
+def test_a_closure_never_sees_an_old_value(define, body):
+    with pytest.raises(UnsupportedError, match="assigning `a` after storing a closure"):
+        launch(cuda.jit(define(body)), 1, 2)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "it = iter(out)\nfor x in it: break\nfor x in it: out[0] += 1",
+        "it = zip(out, out)\nfor i in range(2):\n    for x in it: out[i] += 1",
+        "it = iter(range(4))\nfor x, y in zip(it, it): out[0] += x * y",
+        "it = reversed(out)\nout[0] = sum(it) + max(it)",
+        "it = np.ndindex(2)\nfor x in it: pass\nfor x in it: out[x] = 1",
+    ],
+)
+def test_an_iterator_never_starts_again(define, body):
+    with pytest.raises(UnsupportedError, match="an iterator more than once"):
+        launch(cuda.jit(define(body, np=np)), 1, 2)
 
 
 CLEAN = '''\

@@ -296,3 +296,26 @@ def test_kernel_in_a_cycle_with_its_globals_is_freed():
     del scope
     gc.collect()
     assert out[0] == 3 and [each() for each in watched] == [None, None]
+
+
+def test_captured_slice_object_is_an_index():
+    middle = slice(1, 3)
+
+    @cuda.jit
+    def kernel(a):
+        a[middle][0] = 9
+
+    a = np.zeros(4)
+    kernel[1, 1](a)
+    assert a.tolist() == [0, 9, 0, 0]
+
+
+def test_captured_slices_and_ranges_are_as_those_written_in_place():
+    corner, odd, steps = np.s_[1:, ::-1], slice(np.int32(1), None, 2), range(2, 9, 3)
+
+    def function(out, m):
+        out[0], out[1] = m[corner][0, 0], (1, 2.5, None)[odd][0]
+        for step in steps:
+            out[2] += step + odd.step
+
+    assert result_of(function, np.arange(4).reshape(2, 2), size=3) == [3, 2.5, 21]

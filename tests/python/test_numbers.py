@@ -225,3 +225,51 @@ def test_the_report_names_the_literals_that_widen():
     assert sum("widens float32 arithmetic to float64" in line for line in lines) == 2
     assert any("total = 0.0" in line for line in lines)
     assert any("a[1] * 0.1" in line for line in lines)
+
+
+def test_uint64_that_turns_into_a_float_is_warned_of(tmp_path, monkeypatch):
+    def kernel(state):
+        x = state[0]
+        for _ in range(4):
+            x = x * 2862933555777941757 + 3037000493
+        state[0] = x
+
+    monkeypatch.setenv("TREADLE_CACHE_DIR", str(tmp_path))
+    for _ in "compiled", "from the disk cache":
+        jitted = cuda.jit(kernel)
+        with pytest.warns(errors.TreadleWarning, match=r"'x'.*float64.*uint64\(") as caught:
+            for threads in 1, 1, 2:
+                jitted[1, threads](np.array([12345], np.uint64))
+        line = kernel.__code__.co_firstlineno + 3
+        assert [(each.filename, each.lineno) for each in caught] == [(__file__, line)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x = a if b else 0",
+        "x = max(a, b)",
+        "x = (a, b)[b]",
+        "x = (a, 1) if b else (b, 1)\nx = x[0]",
+        "def g():\n    if b: return a\n    return -1\nx = g()",
+        "if b: x = a\nif b > 1: x = b",
+    ],
+)
+def test_other_ways_for_uint64_to_become_a_float(define, body):
+    with pytest.warns(errors.TreadleWarning, match="uint64"):
+        cuda.compile_ptx(define(body + "\nout[0] = x"), "void(f8[:], u8, i8)", cc=(8, 0))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x = a\nfor i in range(b): x = x * np.uint64(3) + np.uint64(i)",
+        "x = a\nfor i in range(b): x = x / 2",
+        "x = a if b else 0.5",
+        "x = max(a, np.uint8(b)) + (a < b)",
+        "x = a if out.ndim else b",
+    ],
+)
+def test_no_warning_where_uint64_is_not_the_cause(define, body):
+    cuda.jit("void(f8[:], u8, i8)")(define(body + "\nout[0] = x", np=np))

@@ -381,3 +381,81 @@ def test_a_struct_compiles_as_its_fields_do():
 
     assert "fma.rn.f64" in instructions(whole, Vector)
     assert sorted(instructions(whole, Vector)) == sorted(instructions(apart, float64, float64))
+
+
+@dataclass
+class Mesh:
+    n: int
+    dx = 0.0
+    names = None
+
+    def __post_init__(self):
+        self.dx = 1 / self.n
+
+    def half_step(self):
+        return self.dx / 2
+
+
+def test_instance_attribute_is_not_replaced_by_the_class_variable():
+    captured, plain = Mesh(8), Mesh(1)
+    captured.names = ["no kernel can have a list"]
+    del plain.dx
+
+    @cuda.jit
+    def kernel(mesh, out):
+        out[:] = mesh.dx, mesh.half_step(), captured.dx, Mesh.dx
+
+    out = np.zeros(4)
+    for mesh in Mesh(4), plain, Mesh(2):
+        kernel[1, 1](mesh, out)
+        assert out.tolist() == [mesh.dx, mesh.half_step(), 0.125, 0]
+    with pytest.raises(TypingError, match=r"Mesh\.names"):
+        cuda.jit(lambda mesh: print(mesh.names[0]))[1, 1](captured)
+
+
+def test_an_instance_attribute_with_nowhere_to_go_is_refused():
+    class Scaled(collections.namedtuple("Pair", "x y")):
+        scale = 1
+
+    pair = Scaled(1, 2)
+    pair.scale = 2
+    with pytest.raises(TypeError, match=r"Scaled\.scale"):
+        cuda.jit(lambda pair: None)[1, 1](pair)
+    with pytest.raises(TypeError, match="its own 'dx'"):
+        cuda.to_device([Mesh(4)])
+
+
+def test_subclass_in_a_list_of_structs_is_not_sliced():
+    @struct
+    class Shape:
+        r: float
+
+    @struct
+    class Disc(Shape):
+        pass
+
+    @struct
+    class Scene:
+        shapes: tuple[Shape, Shape]
+
+    shape, disc = Shape(1.0), Disc(1.0)
+    shapes = cuda.to_device([shape, shape])
+    for attempt in (
+        lambda: cuda.to_device([shape, disc]),
+        lambda: cuda.to_device([[disc], [shape]]),
+        lambda: cuda.to_device((shape, disc)),
+        lambda: cuda.to_device([Scene((shape, disc))]),
+        lambda: shapes.__setitem__(0, disc),
+        lambda: shapes.copy_to_host().__setitem__(slice(None), [shape, disc]),
+        lambda: cuda.jit(lambda scene: None)[1, 1](Scene((shape, disc))),
+    ):
+        with pytest.raises(TypeError, match="Disc"):
+            attempt()
+
+    @cuda.jit
+    def store(shapes):
+        shapes[0] = Disc(2.0)
+
+    with pytest.raises(TypingError, match="Disc"):
+        store[1, 1](shapes)
+    assert cuda.to_device([Scene((shape, Shape(2.0)))])[0].shapes == (shape, Shape(2.0))

@@ -1,5 +1,8 @@
 """Each assumption that a variant makes, broken by a later launch."""
 
+import collections
+import types
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -70,3 +73,31 @@ def test_stride_past_two_gibibytes():
     whole = cuda.device_array((1 << 32) + 1, np.int8)
     count_up[1, 3](whole[:: 1 << 31])
     assert_array_equal([whole[k << 31] for k in range(3)], [1, 2, 3])
+
+
+@pytest.mark.parametrize("holder", ["closure", "tuple", "attribute", "struct", "callee"])
+def test_captured_array_does_not_depend_on_the_block_size(holder):
+    table = np.array([1.0])
+    pair, module = (0, table), types.SimpleNamespace(table=table)
+    record = collections.namedtuple("Record", "table")(table)
+    callee = cuda.jit(device=True)(lambda: table)
+
+    @cuda.jit
+    def kernel(out):
+        if holder == "closure":
+            out[cuda.grid(1)] = table[0]
+        elif holder == "tuple":
+            out[cuda.grid(1)] = pair[1][0]
+        elif holder == "attribute":
+            out[cuda.grid(1)] = module.table[0]
+        elif holder == "struct":
+            out[cuda.grid(1)] = record.table[0]
+        else:
+            out[cuda.grid(1)] = callee()[0]
+
+    first, second = np.zeros(2), np.zeros(2)
+    kernel[2, 1](first)
+    table[0] = 9
+    kernel[2, 1](first)
+    kernel[1, 2](second)
+    assert first.tolist() == second.tolist() == [1, 1]

@@ -3,6 +3,7 @@
 mod artifacts;
 mod assembler;
 mod classic;
+mod context_managers;
 mod cuda_lowerings;
 mod embedding;
 mod faulty_extensions;

@@ -6,7 +6,7 @@ use treadle_runtime::{Access, Parameter, Role, Scalar};
 
 use super::{Builder, Value};
 use crate::draft::{self, BlockId, Draft, OpKind, Register, Terminator, Writer};
-use crate::typing::{EntryPoint, TypedFunction, called_from, taken_edges};
+use crate::typing::{EntryPoint, TypedFunction, called_from, reads_operand, taken_edges};
 use crate::{Result, Specialization, Type, Typing, limits};
 
 /// A result is handed back as its scalars, each in this many bytes.
@@ -217,10 +217,14 @@ impl Builder<'_> {
         for instruction in &block.instructions {
             let (result, span) = (instruction.result.index(), &instruction.span);
             let term = function.terms[result].as_ref().expect("what is reached is typed");
-            let inputs: Vec<_> =
-                instruction.op.operands().into_iter().map(|value| body.read(value)).collect();
             let first_new_site = self.draft.allocations.len();
             self.locate(span, None);
+            let input = |(index, value)| match reads_operand(&instruction.op, index) {
+                true => self.read_variable(body.read(value)),
+                false => Ok(body.read(value)),
+            };
+            let inputs = instruction.op.operands().into_iter().enumerate().map(input);
+            let inputs = inputs.collect::<Result<Vec<_>>>()?;
             body.values[result] =
                 Some(self.term(term, &inputs).map_err(|error| called_from(error, span))?);
             for site in &mut self.draft.allocations[first_new_site..] {
@@ -242,7 +246,8 @@ impl Builder<'_> {
                     .flatten()
                     .next()
                     .expect("what is reached is typed");
-                let condition = self.term(truth, &[body.read(*condition)])?.register();
+                let condition = self.read_variable(body.read(*condition))?;
+                let condition = self.term(truth, &[condition])?.register();
                 if let [only] = taken_edges(truth, edges) {
                     return self.take(body, only);
                 }
@@ -255,7 +260,8 @@ impl Builder<'_> {
                 }
             }
             Ending::Return(value) => {
-                let value = self.convert(&body.read(*value), &function.result.ty)?;
+                let value = self.read_variable(body.read(*value))?;
+                let value = self.convert(&value, &function.result.ty)?;
                 body.returns.push((self.position().1, value));
             }
             Ending::Unreachable => self.terminate(Terminator::Unreachable),

@@ -4,6 +4,7 @@ mod constants;
 mod functions;
 mod memory;
 mod raise;
+mod unassigned;
 mod value;
 
 use std::rc::Rc;
@@ -15,6 +16,7 @@ use treadle_ir::{Constant, Diagnostic, ErrorKind, Name, Position, Span};
 use crate::draft::{Emit, Origin, OriginId, Register, Writer};
 use crate::typing::{Operation, Term, TermKind};
 use crate::{Layout, Options, Result, Type, Typing};
+pub(crate) use constants::Captures;
 pub(crate) use functions::kernel;
 pub use memory::Allocation;
 pub use raise::Message;
@@ -225,7 +227,8 @@ impl<'a> Builder<'a> {
         let mut value = match &term.kind {
             TermKind::Input(index) => inputs[*index].clone(),
             TermKind::Zero => self.zero(term.ty())?,
-            TermKind::Host(host) => self.host_value(term.ty(), host)?,
+            TermKind::Host(host) => self.captured_value(term.ty(), host)?,
+            TermKind::WidenVariable => self.widen_variable(&arguments[0], term.ty())?,
             TermKind::Member(index) => self.members(&arguments[0])?.swap_remove(*index),
             TermKind::Pack => self.pack(term.ty(), &arguments),
             TermKind::Function(index) => {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use treadle_ir::{Constant, Diagnostic, ErrorKind, Name, names};
+use treadle_ir::{Constant, Deferred, Diagnostic, ErrorKind, Name, names};
 use treadle_runtime::{DType, HostValue};
 
 use super::{Operand, Term, TermKind, Typing, report};
@@ -16,9 +16,15 @@ impl Typing<'_> {
             Constant::Float(value) => HostValue::Float(*value).into(),
             Constant::Complex(real, imaginary) => HostValue::Complex(*real, *imaginary).into(),
             Constant::Foreign(foreign) if let Ok(host) = foreign.payload.clone().downcast() => host,
-            Constant::Tuple(items) => {
-                let items = items.iter().map(|item| self.nested(|| self.constant_term(item)));
-                return self.apply(names::TUPLE, &items.collect::<Result<Vec<_>>>()?, &[]);
+            Constant::Tuple(items) => return self.apply_to_constants(names::TUPLE, items),
+            _ if let Some(deferred) = constant.as_deferred() => {
+                return match deferred {
+                    Deferred::Error(error) => Err(error.clone()),
+                    Deferred::Call(function, arguments) => {
+                        self.apply_to_constants(function, arguments)
+                    }
+                    _ => self.constant_term(&Constant::None),
+                };
             }
             Constant::Symbol(name) if self.has_templates(&keys::value(name)) => {
                 return self.apply(&keys::value(name), &[], &[]);
@@ -37,6 +43,11 @@ impl Typing<'_> {
             Operand::from(ty.map_err(|reason| Diagnostic::new(ErrorKind::Typing, reason))?);
         operand.constant = operand.constant.or_else(|| literal(&host)).or(Some(constant.clone()));
         Ok(Term::new(operand, TermKind::Host(host), &[]))
+    }
+
+    fn apply_to_constants(&self, function: &str, arguments: &[Constant]) -> Result<Term> {
+        let arguments = arguments.iter().map(|each| self.nested(|| self.constant_term(each)));
+        self.apply(function, &arguments.collect::<Result<Vec<_>>>()?, &[])
     }
 
     fn has_templates(&self, key: &str) -> bool {
@@ -65,7 +76,9 @@ impl Typing<'_> {
             let callee = self.constant_term(&Constant::symbol(&method))?;
             return Ok(Self::bind(&callee, std::slice::from_ref(object)));
         }
-        Err(report::explain(format!("{} has no attribute '{name}'", object.ty()), rejections))
+        let missing = || format!("{} has no attribute '{name}'", object.ty());
+        let headline = report::not_a_manager(name, object.ty()).unwrap_or_else(missing);
+        Err(report::explain(headline, rejections))
     }
 
     pub(crate) fn bind(callee: &Term, arguments: &[Term]) -> Term {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use treadle_ir::{Diagnostic, ErrorKind, Name};
 
-use super::{Conversion, Operand, Operation, Term, TermKind, Typing};
+use super::{Conversion, MaybeUnassigned, Operand, Operation, Term, TermKind, Typing};
 use crate::{Result, Type};
 
 impl Typing<'_> {
@@ -12,6 +12,9 @@ impl Typing<'_> {
     pub fn conversion(&self, from: &Type, to: &Type) -> Option<Conversion> {
         if from == to || from.is_undefined() {
             return Some(Conversion::Exact);
+        }
+        if let Some(MaybeUnassigned(value)) = to.get() {
+            return self.conversion(from.once_assigned(), value);
         }
         let direct = self.noting_fault(self.best_rule(from, to)).map(|(quality, ..)| quality);
         direct.or_else(|| Some(self.conversion(&from.decays_to()?, to)?.max(Conversion::Safe)))
@@ -44,6 +47,9 @@ impl Typing<'_> {
         if from.is_undefined() {
             return Ok(Term::new(to.clone(), TermKind::Zero, &[]));
         }
+        if to.is::<MaybeUnassigned>() {
+            return Ok(Term::new(to.clone(), TermKind::WidenVariable, std::slice::from_ref(term)));
+        }
         if let Some((_, name, extension)) = self.best_rule(from, to)? {
             let (name, extension) = (name.clone(), extension.clone());
             let operation =
@@ -65,11 +71,15 @@ impl Typing<'_> {
     }
 
     fn try_unify(&self, a: &Type, b: &Type) -> Result<Option<Type>> {
-        if a == b || b.is_undefined() {
+        if a == b {
             return Ok(Some(a.clone()));
         }
-        if a.is_undefined() {
-            return Ok(Some(b.clone()));
+        if a.may_be_unassigned() || b.may_be_unassigned() {
+            let value = match (a.once_assigned(), b.once_assigned()) {
+                (only, other) | (other, only) if other.is_undefined() => Some(only.clone()),
+                (a, b) => self.try_unify(a, b)?,
+            };
+            return Ok(value.map(|value| MaybeUnassigned(value).into()));
         }
         let registry = &self.compiler.registry;
         let mut offers = vec![];
@@ -106,7 +116,7 @@ impl Typing<'_> {
     fn adapted(&self, own: &Operand, other: &Operand) -> Result<Type> {
         if own.constant.is_some() && own.ty != other.ty {
             for entry in &self.compiler.registry.adaptations {
-                if let Some(ty) = entry.run(|rule| rule(self, own, &other.ty))? {
+                if let Some(ty) = entry.run(|rule| rule(self, own, other.ty.once_assigned()))? {
                     return Ok(ty);
                 }
             }

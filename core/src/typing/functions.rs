@@ -5,13 +5,14 @@
 //! While nothing is assumed, a function further down the cycle fails at the recursive call; what it
 //! returns on its other paths then stands in for its result, since the base case may lie there.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use treadle_ir::{Diagnostic, ErrorKind, Function, FunctionRef, Name, ParameterKind, names};
 
 use super::infer::Inference;
 use super::{Operand, Term, TermKind, TypedFunction, Typing};
+use crate::lowering::Captures;
 use crate::{Result, Type, limits};
 
 /// A result that still changes after this many rounds grows without end.
@@ -29,8 +30,11 @@ enum State {
 pub(crate) struct FunctionTable {
     indices: FxHashMap<(FunctionRef, Vec<Operand>), usize>,
     states: Vec<State>,
-    bodies: FxHashMap<FunctionRef, Arc<Function>>,
     active: Vec<FunctionRef>,
+    /// Each variant of a kernel is lowered with a clone of the table. The clones share this and
+    /// `captures`, so that all see the globals and the captured arrays that the first saw.
+    bodies: Arc<Mutex<FxHashMap<FunctionRef, Arc<Function>>>>,
+    pub captures: Arc<Captures>,
 }
 
 impl FunctionTable {
@@ -122,12 +126,13 @@ impl Typing<'_> {
     }
 
     fn body(&self, function: &FunctionRef) -> Result<Arc<Function>> {
-        if let Some(body) = self.functions.borrow().bodies.get(function) {
+        let bodies = self.functions.borrow().bodies.clone();
+        let lock = || bodies.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(body) = lock().get(function) {
             return Ok(body.clone());
         }
         let body = function.0.ir()?;
-        self.functions.borrow_mut().bodies.insert(function.clone(), body.clone());
-        Ok(body)
+        Ok(lock().entry(function.clone()).or_insert_with(|| body.clone()).clone())
     }
 
     pub(super) fn call_function(
@@ -178,7 +183,9 @@ impl Typing<'_> {
         drop(table);
         let mut rounds = 0..MAX_RECURSION_ROUNDS;
         let outcome = loop {
+            let callers_warnings = self.warnings.take();
             let inference = Inference::run(self, ir, &key.1);
+            self.warnings.replace(callers_warnings);
             let found = inference.result_so_far();
             let mut table = self.functions.borrow_mut();
             let State::Typing { assumed, recursive } = &mut table.states[index] else {

@@ -14,7 +14,7 @@ use treadle_ir::{
 };
 use treadle_runtime::Scalar;
 
-use super::{Operand, Term, TermKind, Typing, report};
+use super::{Operand, Term, TermKind, Typing, copies, reads_operand, report};
 use crate::{Result, Type, keys, limits};
 
 /// Types that still change after this many returns to one loop's head grow without end.
@@ -33,6 +33,7 @@ pub(crate) struct TypedFunction {
     pub recursive: bool,
     /// How many instructions it has once its calls are inlined.
     pub size: usize,
+    pub warnings: Vec<(Span, String)>,
 }
 
 /// What resolving something last gave, and the operands that it had then.
@@ -50,6 +51,7 @@ pub(super) struct Inference<'a> {
     failure: Option<Diagnostic>,
     /// The block that the sweep comes to next.
     next: usize,
+    warnings: Vec<(Span, String)>,
 }
 
 impl<'a> Inference<'a> {
@@ -64,6 +66,7 @@ impl<'a> Inference<'a> {
             result: None,
             failure: None,
             next: 0,
+            warnings: vec![],
         };
         inference.reached[0] = true;
         for (parameter, argument) in ir.blocks[0].parameters.iter().zip(arguments) {
@@ -97,25 +100,25 @@ impl<'a> Inference<'a> {
         &self,
         last: &Attempt,
         values: &[Value],
+        is_read: impl Fn(usize) -> bool,
         span: &Span,
         resolve: impl FnOnce(&[Term]) -> Result<Term>,
     ) -> Result<Attempt> {
-        let operands: Option<Vec<_>> =
-            values.iter().map(|v| self.operands[v.index()].clone()).collect();
+        let operand = |(index, value): (usize, &Value)| {
+            let operand = self.operands[value.index()].as_ref()?;
+            Some(if is_read(index) { operand.read() } else { operand.clone() })
+        };
+        let operands: Option<Vec<_>> = values.iter().enumerate().map(operand).collect();
         let Some(operands) =
             operands.filter(|now| last.as_ref().is_none_or(|(then, _)| then != now))
         else {
             return Ok(None);
         };
-        let outcome = resolve(&Term::inputs(operands.clone())).map_err(|error| {
-            match values.iter().zip(&operands).find(|(_, operand)| operand.ty.is_undefined()) {
-                Some((value, _)) if error.span.is_none() => {
-                    let problem = format!("{} is used before it is assigned", self.name(*value));
-                    Diagnostic::new(ErrorKind::Typing, problem).at(span)
-                }
-                _ => called_from(error, span),
-            }
-        });
+        let outcome = match (0..values.len()).find(|&i| operands[i].ty.is_undefined() && is_read(i))
+        {
+            Some(index) => Err(self.unassigned(values[index], span)),
+            None => resolve(&Term::inputs(operands.clone())).map_err(|e| called_from(e, span)),
+        };
         match outcome {
             Err(error) if report::is_fatal(&error) => Err(error),
             outcome => Ok(Some((operands, outcome))),
@@ -128,15 +131,36 @@ impl<'a> Inference<'a> {
             .map_or("a value".into(), |name| format!("'{name}'"))
     }
 
+    fn unassigned(&self, value: Value, span: &Span) -> Diagnostic {
+        let problem = format!("{} is used before it is assigned", self.name(value));
+        Diagnostic::new(ErrorKind::Typing, problem).at(span)
+    }
+
+    /// Records the warnings given since the last call, as being about a value.
+    fn place_warnings(&mut self, about: Value, span: impl Fn(&Self) -> Span) {
+        for message in self.typing.warnings.take() {
+            let message = match &self.ir.value_names[about.index()] {
+                Some(name) => format!("in the variable '{name}', {message}"),
+                None => message,
+            };
+            let warning = (span(self), message);
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
+    }
+
     fn instruction(&mut self, instruction: &Instruction) -> Result<()> {
         let (index, op) = (instruction.result.index(), &instruction.op);
         let resolve = |inputs: &[Term]| {
             let term = self.typing.op_term(op, inputs)?;
             self.typing.check_size(term.ty()).map(|()| term)
         };
+        let (last, is_read) = (&self.instructions[index], |operand| reads_operand(op, operand));
         if let Some(attempt) =
-            self.retry(&self.instructions[index], &op.operands(), &instruction.span, resolve)?
+            self.retry(last, &op.operands(), is_read, &instruction.span, resolve)?
         {
+            self.place_warnings(instruction.result, |_| instruction.span.clone());
             self.operands[index] = attempt.1.as_ref().ok().map(|term| term.operand.clone());
             self.instructions[index] = Some(attempt);
         }
@@ -150,8 +174,9 @@ impl<'a> Inference<'a> {
             Terminator::Branch(condition, edges) => {
                 let truth = |inputs: &[Term]| self.typing.truth_term(inputs);
                 if let Some(attempt) =
-                    self.retry(&self.conditions[index], &[*condition], span, truth)?
+                    self.retry(&self.conditions[index], &[*condition], |_| true, span, truth)?
                 {
+                    self.place_warnings(*condition, |_| span.clone());
                     self.conditions[index] = Some(attempt);
                 }
                 let Some((_, Ok(truth))) = &self.conditions[index] else { return Ok(()) };
@@ -160,8 +185,13 @@ impl<'a> Inference<'a> {
             }
             Terminator::Return(value) => {
                 let Some(returned) = &self.operands[value.index()] else { return Ok(()) };
+                if returned.ty.is_undefined() {
+                    return Ok(()); // `finish` refuses it, unless a later iteration assigns it.
+                }
                 let what = || format!("the result of {}", self.ir.name);
-                self.result = Some(self.join(self.result.as_ref(), returned, what, span)?);
+                self.result =
+                    Some(self.join(self.result.as_ref(), &returned.read(), what, span)?);
+                self.place_warnings(*value, |_| span.clone());
                 Ok(())
             }
             Terminator::Unreachable => Ok(()),
@@ -182,6 +212,7 @@ impl<'a> Inference<'a> {
             })?;
             changed |= old != Some(&joined);
             self.operands[parameter.index()] = Some(joined);
+            self.place_warnings(parameter, |this| this.definition(*passed).unwrap_or(span).clone());
         }
         if changed {
             self.next = self.next.min(target);
@@ -214,9 +245,15 @@ impl<'a> Inference<'a> {
     }
 
     pub fn finish(self, recursive: bool) -> Result<TypedFunction> {
-        if let Some(error) = self.failure {
+        // What could not be compiled assigns nothing, which may be the cause of any other error.
+        let mut live = self.ir.blocks.iter().zip(&self.reached).filter(|(_, reached)| **reached);
+        let deferred = live.find_map(|(block, _)| block.deferred_error());
+        if let Some(error) =
+            self.failure.clone().filter(report::is_fatal).or(deferred).or(self.failure.clone())
+        {
             return Err(error);
         }
+        copies::check(self.typing, self.ir, &self.operands, &self.reached)?;
         let outcome =
             |attempt: &Attempt| attempt.as_ref().map(|(_, outcome)| outcome.clone()).transpose();
         let mut terms = vec![None; self.ir.value_count()];
@@ -226,6 +263,11 @@ impl<'a> Inference<'a> {
                 terms[value] = outcome(&self.instructions[value])?;
             }
             reached[index] = Some(outcome(&self.conditions[index])?);
+            if let Terminator::Return(value) = block.terminator
+                && self.operands[value.index()].as_ref().is_some_and(|o| o.ty.is_undefined())
+            {
+                return Err(self.unassigned(value, &block.terminator_span));
+            }
         }
         let functions = self.typing.functions.borrow();
         let size = terms.iter().flatten().map(|term| functions.inlined_size(term)).sum();
@@ -246,6 +288,7 @@ impl<'a> Inference<'a> {
             result,
             recursive,
             size,
+            warnings: self.warnings,
         })
     }
 }
@@ -272,15 +315,6 @@ pub(crate) fn called_from(error: Diagnostic, span: &Span) -> Diagnostic {
 
 impl Typing<'_> {
     fn op_term(&self, op: &Op, inputs: &[Term]) -> Result<Term> {
-        // An inner function may capture, and hand back in a tuple, what is not assigned yet.
-        let only_carries =
-            matches!(op, Op::Bind(..)) || matches!(op, Op::Apply(f, _) if **f == *names::TUPLE);
-        if !only_carries && inputs.iter().any(|input| input.ty().is_undefined()) {
-            return Err(Diagnostic::new(
-                ErrorKind::Typing,
-                "a variable is used before it is assigned",
-            ));
-        }
         match op {
             Op::Constant(constant) => self.constant_term(constant),
             Op::Apply(function, _) => self.apply(function, inputs, &[]),
@@ -335,7 +369,11 @@ impl TypedFunction {
             self.blocks().flat_map(|block| &block.instructions).map(|i| (&i.span, i.result));
         let describe = |(span, value): (&Span, Value)| {
             let ty = &self.operands[value.index()].as_ref().filter(|o| !o.ty.is_undefined())?.ty;
-            Some((span.clone(), self.ir.value_names[value.index()].clone()?, ty.clone()))
+            Some((
+                span.clone(),
+                self.ir.value_names[value.index()].clone()?,
+                ty.once_assigned().clone(),
+            ))
         };
         parameters.chain(assigned).filter_map(describe).collect()
     }

@@ -2,12 +2,14 @@
 
 mod calls;
 mod convert;
+mod copies;
 mod functions;
 mod infer;
 mod report;
 mod resolve;
 mod template;
 mod term;
+mod unassigned;
 
 use std::cell::{Cell, RefCell};
 
@@ -19,6 +21,7 @@ pub(crate) use functions::{EntryPoint, FunctionTable};
 pub(crate) use infer::{TypedFunction, called_from, taken_edges};
 pub use template::{Conversion, Cost, Operand, Query, Rejection, Resolved, Signature};
 pub(crate) use term::{Operation, Term, TermKind};
+pub(crate) use unassigned::{MaybeUnassigned, reads_operand};
 
 /// The typing of one kernel, as templates and lowerings see it.
 pub struct Typing<'a> {
@@ -34,6 +37,8 @@ pub struct Typing<'a> {
     fault: Cell<Option<Diagnostic>>,
     /// The types that have been held to the limits on a value.
     measured: RefCell<FxHashSet<Type>>,
+    /// The warnings that inference has yet to give a place.
+    warnings: RefCell<Vec<String>>,
 }
 
 impl<'a> Typing<'a> {
@@ -48,7 +53,7 @@ impl<'a> Typing<'a> {
         target: TargetInfo,
         functions: FunctionTable,
     ) -> Self {
-        let (depth, measured) = Default::default();
+        let (depth, measured, warnings) = Default::default();
         Self {
             compiler,
             options,
@@ -56,6 +61,7 @@ impl<'a> Typing<'a> {
             functions: functions.into(),
             depth,
             measured,
+            warnings,
             fault: Cell::new(None),
         }
     }
@@ -88,6 +94,12 @@ impl<'a> Typing<'a> {
     /// The type of a constant.
     pub fn constant(&self, constant: &Constant) -> Result<Operand> {
         Ok(self.constant_term(constant)?.operand)
+    }
+
+    /// Warns the kernel's author of a legal but surprising type, from a template or a unification.
+    /// Inference adds the line, and the name of the variable if there is one.
+    pub fn warn(&self, message: impl Into<String>) {
+        self.warnings.borrow_mut().push(message.into());
     }
 
     /// Refuses a type that is past the limits on a value, before any is built from it: `t = (t, t)`

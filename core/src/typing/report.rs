@@ -90,6 +90,13 @@ pub(super) fn check_known(compiler: &Compiler, name: &str) -> Result<(), Diagnos
         .note(format!("no extension of this compiler provides '{name}'")))
 }
 
+/// The error for a missing method, if it is one that `with` calls.
+pub(super) fn not_a_manager(method: &str, ty: &Type) -> Option<String> {
+    [names::ENTER, names::EXIT]
+        .contains(&method)
+        .then(|| format!("`with` is not supported on {ty}, which has no usable {method} method"))
+}
+
 pub(super) fn no_match(
     compiler: &Compiler,
     function: &str,
@@ -104,8 +111,11 @@ pub(super) fn no_match(
             return unknown;
         }
     }
-    let headline =
-        format!("{} is not supported in kernels", describe_call(function, arguments, keywords));
+    let method = function.strip_prefix(keys::METHOD).zip(arguments.first());
+    let headline = method.and_then(|(name, object)| not_a_manager(name, object.ty()));
+    let headline = headline.unwrap_or_else(|| {
+        format!("{} is not supported in kernels", describe_call(function, arguments, keywords))
+    });
     if rejections.is_empty() {
         let note = format!("no extension of this compiler provides '{function}'");
         return Diagnostic::new(ErrorKind::Typing, headline).note(note);

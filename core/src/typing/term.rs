@@ -28,6 +28,8 @@ pub(crate) enum TermKind {
     Member(usize),
     /// The scalars of the arguments, one after another.
     Pack,
+    /// The one argument, as the type of a variable that may be unassigned.
+    WidenVariable,
     /// A registered lowering.
     Operation(Arc<Operation>),
     /// The function with this index in the function table.

@@ -1,6 +1,6 @@
 //! `array[index]`, with integers, slices, `None` and `...`.
 
-use treadle_builtins::{SliceType, TupleType};
+use treadle_builtins::{ListType, SliceType, TupleType};
 use treadle_core::prelude::*;
 
 use crate::arguments::is_integer;
@@ -52,6 +52,9 @@ pub(crate) struct Selection {
 
 impl Selection {
     pub fn of(array: &ArrayType, index: &Type) -> Result<Self, Rejection> {
+        if index.is::<ListType>() {
+            reject!("indexing by a list is not supported; write a[i, j] for one element, or loop");
+        }
         let (mut steps, mut ellipsis) = (vec![], None);
         for (part, ty) in parts(index).iter().enumerate() {
             match ty.get::<SliceType>() {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use treadle_core::Declared;
 use treadle_core::prelude::*;
 
-use crate::{NumberType, TupleType};
+use crate::{ListType, NumberType, TupleType};
 
 /// The result of a composite, or its reason for rejecting its arguments.
 pub type Composed<T = Value> = Result<T, Rejection>;
@@ -180,6 +180,12 @@ impl<'a> Composer<'_, 'a> {
     /// The tuple of some items.
     pub fn tuple(&mut self, items: &[Value]) -> Composed {
         self.call(names::TUPLE, &items.iter().collect::<Vec<_>>())
+    }
+
+    /// Some items as a list if `like` is one, and else as a tuple.
+    pub(crate) fn sequence(&mut self, like: &Value, items: &[Value]) -> Composed {
+        let function = if like.ty.is::<ListType>() { names::LIST } else { names::TUPLE };
+        self.call(function, &items.iter().collect::<Vec<_>>())
     }
 
     /// `yes if condition else no`, with both already computed. The condition is a boolean.

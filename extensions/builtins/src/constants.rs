@@ -4,7 +4,7 @@ use treadle_core::prelude::*;
 
 use crate::composite::{self, Composed, exactly};
 use crate::numbers::RELATIONS;
-use crate::{Composer, NumberType, OptionalType, TupleType};
+use crate::{Composer, ListType, NumberType, OptionalType, TupleType};
 
 /// Constant strings, classes, `type`, `isinstance` and `not`.
 pub static CONSTANTS: Extension = Extension {
@@ -41,6 +41,16 @@ fn install(registry: &mut Registry) {
     // Numba needs telling to keep a constant, which treadle does anyway.
     registry.template(["treadle.literally"], "literally", |query| {
         query.exactly::<1>().map(|_| Signature::argument(0))
+    });
+    registry.template([names::CONVERT], names::CONVERT, |query| {
+        let [value, class] = query.exactly()?;
+        let ClassType(declared) = class.require()?;
+        if query.typing.conversion(&value.ty, declared).is_none() {
+            let problem =
+                format!("{} cannot be assigned to a variable of type {declared}", value.ty);
+            return Err(Diagnostic::new(ErrorKind::Typing, problem).into());
+        }
+        Ok(Signature::argument(0).converted_to(declared.clone()))
     });
     composite::define(registry, &["isinstance"], "isinstance", isinstance);
     composite::fallback(registry, &["operator.not_"], "not", |c, arguments| {
@@ -137,7 +147,8 @@ fn belongs(ty: &Type, class: &Type) -> Composed<bool> {
         return Err(Rejection::Mismatch("class", class.clone()));
     };
     Ok(match &**name {
-        "tuple" => ty.is::<TupleType>(),
+        "tuple" => ty.is::<TupleType>() && !ty.is::<ListType>(),
+        "list" => ty.is::<ListType>(),
         "str" => matches!(ty.only_value(), Some(Constant::Str(_))),
         "numpy.integer" => number(NumberType::is_integer),
         "numpy.floating" => number(NumberType::is_float),

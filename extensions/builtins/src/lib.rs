@@ -25,7 +25,7 @@ pub use math::MATH;
 pub use numbers::{Like, NUMBERS, Number, NumberType, RELATIONS, formula};
 pub use optionals::{OPTIONALS, OptionalType};
 pub use ranges::{RANGES, RangeType};
-pub use tuples::{SliceType, TUPLES, TupleType};
+pub use tuples::{ListType, SliceType, TUPLES, TupleType};
 
 /// Every extension in this crate.
 pub static ALL: [&treadle_core::Extension; 8] =

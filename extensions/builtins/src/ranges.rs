@@ -33,7 +33,11 @@ impl fmt::Display for RangeType {
 struct RangeIteratorType(NumberType);
 
 #[typetag::serde(name = "range_iterator")]
-impl TypeKind for RangeIteratorType {}
+impl TypeKind for RangeIteratorType {
+    fn is_iterator(&self) -> bool {
+        true
+    }
+}
 
 impl fmt::Display for RangeIteratorType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -13,7 +13,11 @@ use treadle_core::prelude::*;
 struct IndicesType(usize);
 
 #[typetag::serde(name = "ndindex")]
-impl TypeKind for IndicesType {}
+impl TypeKind for IndicesType {
+    fn is_iterator(&self) -> bool {
+        true
+    }
+}
 
 impl fmt::Display for IndicesType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

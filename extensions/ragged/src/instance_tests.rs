@@ -29,6 +29,7 @@ fn belongs(ty: &Type, class: &Type) -> bool {
     let number = |test: fn(NumberType) -> bool| NumberType::of(ty).is_some_and(test);
     let row = ty.get().map(|RowType(form)| is_tuple(form));
     match symbol(class) {
+        "list" if ty.is::<treadle_builtins::ListType>() => true,
         "list" | "awkward.Array" => ty.is::<ListType>(),
         "awkward.Record" => row.is_some(),
         "dict" => row == Some(false),

@@ -102,6 +102,9 @@ fn nested_item(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
     let [data, index] = exactly(arguments)?;
     require_columnar(&data.ty)?;
     let TupleType(parts) = index.ty.require()?;
+    if index.ty.is::<treadle_builtins::ListType>() {
+        reject!("indexing by a list is not supported; write data[i, j] for one item, or loop");
+    }
     let mut after_a_slice = parts.iter().skip_while(|part| !part.is::<SliceType>()).skip(1);
     if after_a_slice.any(|part| part.only_value().and_then(Constant::as_str).is_none()) {
         reject!("only the name of a field can follow a slice; index each list in a loop");

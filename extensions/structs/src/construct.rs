@@ -8,6 +8,9 @@ use crate::{Class, FieldDefinition, Member, Passing, StructType, initializer};
 
 const CONSTRUCT: &str = "struct.construct";
 
+/// Each pointer of a field that nothing has set yet. Null would not do: an empty array may have it.
+const UNASSIGNED: i64 = -1;
+
 pub(crate) fn install(registry: &mut Registry) {
     registry.define([keys::CALL], CONSTRUCT, type_call, lower).any_keywords();
     let replace = ["dataclasses.replace", "copy.replace", &keys::method("_replace")];
@@ -169,7 +172,7 @@ fn lower(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
             Source::Argument(at) => call[*at].clone(),
             Source::Kept => b.members(&call[0])?.swap_remove(index),
             Source::Default(default) => b.constant(default)?,
-            Source::Zero => b.zero(ty)?,
+            Source::Zero => unassigned_field(b, ty)?,
         };
         fields.push(b.convert(&field, ty)?);
     }
@@ -177,4 +180,34 @@ fn lower(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
     let Some(initializer) = initializer else { return Ok(made) };
     let (function, passed) = initializer.call(call, call.keywords());
     initializer::run(b, function, &made, passed)
+}
+
+/// A field before an initializer sets it: zero, but for its pointers.
+fn unassigned_field(b: &mut Builder<'_>, ty: &Type) -> Result<Value> {
+    let mut field = b.zero(ty)?;
+    for register in field.registers.iter_mut().filter(|r| r.scalar() == Scalar::Pointer) {
+        *register = Register::from_bits(Scalar::Pointer, UNASSIGNED as u64);
+    }
+    Ok(field)
+}
+
+/// Raises `AttributeError` if the field with an index holds a pointer and nothing has set it.
+pub(crate) fn check_assigned(
+    b: &mut Builder<'_>,
+    class: &Class,
+    index: usize,
+    field: &Value,
+) -> Result<()> {
+    let Some(&pointer) = field.registers.iter().find(|r| r.scalar() == Scalar::Pointer) else {
+        return Ok(());
+    };
+    let FieldDefinition { name, passing, .. } = &class.fields[index];
+    if *passing == Passing::Never || matches!(Initializer::of(class)?, Some(Initializer::Whole(_)))
+    {
+        let address = b.cast(pointer, Sign::Unsigned, Scalar::I64);
+        let is_unassigned = b.compare(Relation::Eq, address, UNASSIGNED);
+        let message = format!("the field '{name}' of {} has not been assigned", class.name);
+        b.raise_if(is_unassigned, "AttributeError", message);
+    }
+    Ok(())
 }

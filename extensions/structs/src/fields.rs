@@ -6,13 +6,15 @@
 use treadle_builtins::NumberType;
 use treadle_core::prelude::*;
 
-use crate::{StructType, attribute_name};
+use crate::{StructType, attribute_name, construct};
 
 pub(crate) fn install(registry: &mut Registry) {
     registry.define([keys::GETATTR], "struct.field", type_get, |b, call| {
         let index = *call.data::<usize>()?;
         let place = call[0].place.map(|whole| place_of(b, &call[0].ty, whole, index));
-        Ok(Value { place: place.transpose()?, ..b.members(&call[0])?.swap_remove(index) })
+        let field = b.members(&call[0])?.swap_remove(index);
+        construct::check_assigned(b, &call[0].ty.require::<StructType>()?.class, index, &field)?;
+        Ok(Value { place: place.transpose()?, ..field })
     });
     registry.define([keys::SETATTR], "struct.set_field", type_set, lower_set);
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use treadle_core::prelude::*;
 
-use crate::{StructType, attribute_name, fields};
+use crate::{StructType, attribute_name, construct, fields};
 
 /// A pointer to a struct that nothing else can see yet, so that its fields can be assigned.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -33,7 +33,9 @@ pub(crate) fn install(registry: &mut Registry) {
     );
     registry.define([keys::GETATTR], "struct.unfinished_field", type_get, |b, call| {
         let place = place_of_field(b, call)?;
-        b.load_value(place.pointer, &call.result, Some(place.align))
+        let field = b.load_value(place.pointer, &call.result, Some(place.align))?;
+        construct::check_assigned(b, &pointee(&call[0].operand())?.class, *call.data()?, &field)?;
+        Ok(field)
     });
     registry.define(
         [keys::SETATTR],

@@ -1,7 +1,7 @@
 //! Decodes single instructions. All that differs between versions of CPython is here.
 
 use ruff_python_ast::{CmpOp, Operator, UnaryOp};
-use treadle_ir::{Constant, Diagnostic, Name, Span, names};
+use treadle_ir::{Constant, Diagnostic, ErrorKind, Name, Span, names};
 
 use super::step::{Label, Step};
 use super::{Instruction, Resolved, malformed};
@@ -41,8 +41,6 @@ impl Instruction {
     /// What to call an instruction that kernels cannot have.
     fn describe(&self) -> String {
         let construct = match &*self.opname {
-            "PUSH_EXC_INFO" => "`try`",
-            "BEFORE_WITH" | "LOAD_SPECIAL" => "`with`",
             "IMPORT_NAME" => "`import`",
             "LOAD_BUILD_CLASS" => "a class definition",
             "LOAD_SUPER_ATTR" => "`super`",
@@ -91,8 +89,15 @@ impl Decoder {
         instruction: &Instruction,
         next: Option<&Instruction>,
     ) -> Result<()> {
-        let steps = self.steps_of(instruction, next)?;
-        self.emit(steps);
+        self.steps_of(instruction, next).map(|steps| self.emit(steps)).or_else(|e| self.refuse(e))
+    }
+
+    /// Emits the refusal of a construct, unless the error is one of malformed or oversized input.
+    pub fn refuse(&mut self, error: Diagnostic) -> Result<()> {
+        if error.kind != ErrorKind::Unsupported {
+            return Err(error);
+        }
+        self.emit([Step::Refuse(error)]);
         Ok(())
     }
 
@@ -167,6 +172,17 @@ impl Decoder {
 
             "LOAD_ATTR" if version == 11 || !low_bit => vec![LoadAttribute(name(0)?)],
             "LOAD_ATTR" | "LOAD_METHOD" => vec![LoadAttribute(name(0)?), PushNull],
+            "BEFORE_WITH" => vec![
+                Copy(1),
+                LoadAttribute(names::EXIT.into()),
+                Swap(2),
+                LoadAttribute(names::ENTER.into()),
+                PushNull,
+                Call { arguments: 0, keywords: false },
+            ],
+            "LOAD_SPECIAL" if let Some(&method) = [names::ENTER, names::EXIT].get(arg) => {
+                vec![LoadAttribute(method.into()), PushNull]
+            }
             "STORE_ATTR" => vec![StoreAttribute(name(0)?)],
             "BINARY_SUBSCR" => vec![getitem],
             "STORE_SUBSCR" => vec![StoreItem],

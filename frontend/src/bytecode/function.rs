@@ -5,7 +5,7 @@ use treadle_ir::{Name, Parameter, ParameterKind, Span};
 
 use super::decode::Decoder;
 use super::step::{Decoded, Step, assigned_name};
-use super::{Code, Instruction, Origin, Resolved, assertion, malformed};
+use super::{Code, Instruction, Origin, Resolved, assertion, handlers, malformed};
 use crate::emit::{Header, Outline, OutlineBuilder};
 use crate::{Result, limits, unsupported};
 
@@ -42,24 +42,35 @@ pub(super) fn decode(code: &Code, origin: Origin) -> Result<Decoded> {
     let targets = code.instructions.iter().filter_map(Instruction::target);
     let targets: FxHashSet<_> = targets.chain(assertions.values().copied()).collect();
 
+    let try_bodies = handlers::try_bodies(&code.instructions);
+
     let mut decoder = Decoder::new(origin.minor_version, definition.clone());
     for (index, instruction) in code.instructions.iter().enumerate() {
+        // A `NOP` stands for the line of `try:` itself.
+        let follows_nop = index > 0 && code.instructions[index - 1].opname == "NOP";
+        let keyword = (follows_nop && try_bodies.contains(&index)).then(|| decoder.span.clone());
         if let Some(source) = &instruction.source {
             decoder.span = Span { file: origin.file.clone(), start: source.start, end: source.end };
         }
         if targets.contains(&index) {
             decoder.emit([Step::Label(index)]);
         }
+        if try_bodies.contains(&index) {
+            decoder.refuse(unsupported("`try`", keyword.as_ref().unwrap_or(&decoder.span)))?;
+        }
         if let Some(&after) = assertions.get(&index) {
             decoder.emit([Step::JumpUnlessDebugging(after)]);
         }
         if let Some(&(inner, taken)) = definitions.get(&index) {
             let origin = Origin { depth: origin.depth + 1, ..origin };
-            decoder.emit([Step::MakeFunction {
-                function: Box::new(limits::recurse(|| decode(inner, origin))?),
-                defaults: taken & takes::DEFAULTS != 0,
-                keyword_defaults: taken & takes::KEYWORD_DEFAULTS != 0,
-            }]);
+            match limits::recurse(|| decode(inner, origin)) {
+                Ok(function) => decoder.emit([Step::MakeFunction {
+                    function: Box::new(function),
+                    defaults: taken & takes::DEFAULTS != 0,
+                    keyword_defaults: taken & takes::KEYWORD_DEFAULTS != 0,
+                }]),
+                Err(error) => decoder.refuse(error)?,
+            }
         } else if !skipped[index] {
             decoder.instruction(instruction, code.instructions.get(index + 1))?;
         }

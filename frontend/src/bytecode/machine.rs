@@ -8,7 +8,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use treadle_ir::{Block, Span};
+use treadle_ir::{Block, Diagnostic, Span};
 
 use super::stack::Item;
 use super::step::{Label, Step, assigned_name};
@@ -70,10 +70,20 @@ impl Machine<'_, '_> {
                     self.stack.push(Item::Iterator(state));
                 }
                 Step::Next { exhausted, pops } => self.next_item(exhausted, pops)?,
-                _ => self.compute(step, assigned_name(steps.get(index + 1)))?,
+                Step::Refuse(ref error) => return self.abandon(error.clone()),
+                _ => {
+                    if let Err(error) = self.compute(step, assigned_name(steps.get(index + 1))) {
+                        return self.abandon(error);
+                    }
+                }
             }
         }
         self.malformed("control runs past the last instruction")
+    }
+
+    /// Ends this path with a deferred error, since the state of the stack is not known after it.
+    fn abandon(&mut self, error: Diagnostic) -> Result<()> {
+        self.emitter.defer(error).map(|error| self.emitter.raise(error))
     }
 
     fn next_item(&mut self, exhausted: Label, pops: bool) -> Result<()> {

@@ -11,6 +11,7 @@
 mod assertion;
 mod decode;
 mod function;
+mod handlers;
 mod machine;
 mod stack;
 mod step;
@@ -45,7 +46,9 @@ pub struct Code {
     pub variables: Vec<Name>,
     /// `co_freevars`.
     pub free_variables: Vec<Name>,
-    /// What `dis.get_instructions` gives, less each `EXTENDED_ARG`.
+    /// What `dis.get_instructions` gives, less each `EXTENDED_ARG`. Then, for each entry of the
+    /// exception table, an `EXCEPTION_TABLE_ENTRY` whose argument is the index of the first
+    /// instruction that it covers and whose target is the handler.
     pub instructions: Vec<Instruction>,
 }
 

@@ -66,8 +66,10 @@ impl Machine<'_, '_> {
         match item {
             Item::Operand(operand) | Item::Anonymous(operand) => Ok(operand),
             Item::Named(callee) => self.emitter.callee_as_value(callee),
-            Item::Sequence(sequence, elements) => self.emitter.display(sequence, elements),
-            Item::Keywords(_, span) => Err(unsupported("a dict", &span)),
+            Item::Sequence(sequence, elements) => {
+                self.emitter.display(sequence, elements).or_else(|error| self.emitter.defer(error))
+            }
+            Item::Keywords(_, span) => self.emitter.defer(unsupported("a dict", &span)),
             Item::Null | Item::Iterator(_) => self.malformed("an operand is not a value"),
         }
     }

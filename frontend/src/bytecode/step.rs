@@ -1,7 +1,7 @@
 //! The instructions of every version of CPython, reduced to one set.
 
 use ruff_python_ast::{CmpOp, Operator, UnaryOp};
-use treadle_ir::{Constant, Name, Span};
+use treadle_ir::{Constant, Diagnostic, Name, Span};
 
 use crate::emit::{Header, Sequence};
 
@@ -90,6 +90,8 @@ pub(super) enum Step {
     },
     Return,
     Raise,
+    /// What kernels cannot have. It is an error if it is reached.
+    Refuse(Diagnostic),
 }
 
 /// The name that the step after a [`Step::MakeFunction`] assigns the function to.

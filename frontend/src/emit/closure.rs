@@ -6,16 +6,20 @@
 //! has no cycle. A function that assigns captured variables returns them beside its result, and so
 //! can only be called by name.
 //!
-//! Used as a value, an inner function holds a copy of its captures. Assigning one of them after such
-//! a value was stored in a variable is refused; see [`copies`](super::copies).
+//! Used as a value, an inner function holds a copy of its captures. Each assignment to a captured
+//! variable is marked, so that inference can refuse one that leaves a copy stale.
 //!
 //! A default that is computed at run time is bound when the function is defined, ahead of the
-//! captures. Its parameter defaults to `...`, which the function replaces on entry.
+//! captures. Its parameter defaults to [`names::OMITTED`], which the function replaces on entry.
+
+use std::sync::Arc;
 
 use ruff_python_ast::CmpOp;
-use treadle_ir::{Argument, Constant, Name, Op, Parameter, ParameterKind, Passing, Value, names};
+use treadle_ir::{
+    Argument, CapturedVariable, Constant, Deferred, Function, FunctionRef, FunctionSource, Name,
+    Op, Parameter, ParameterKind, Passing, Value, names,
+};
 
-use super::copies::Stale;
 use super::environment::{Captures, Slot};
 use super::{Emitter, Header, Operand};
 use crate::{Defaults, Result, limits};
@@ -26,6 +30,25 @@ pub(crate) enum Callee {
     Operand(Operand),
     /// The inner function in a variable, not yet bound to its captures.
     Unbound(Slot),
+}
+
+struct InnerFunction {
+    ir: Arc<Function>,
+    captures: Vec<Option<CapturedVariable>>,
+}
+
+impl FunctionSource for InnerFunction {
+    fn name(&self) -> &str {
+        &self.ir.name
+    }
+
+    fn ir(&self) -> Result<Arc<Function>> {
+        Ok(self.ir.clone())
+    }
+
+    fn captures(&self) -> &[Option<CapturedVariable>] {
+        &self.captures
+    }
 }
 
 impl Emitter<'_> {
@@ -56,21 +79,21 @@ impl Emitter<'_> {
             inner.replace_if_omitted(name, default)?;
         }
         inner.returned = captures.assigned.iter().cloned().collect();
-        inner.copies.results.clone_from(&self.copies.results);
         limits::recurse(|| body(&mut inner))?;
-        if let Some(slot) = slot {
-            let outer = inner.copies.returned.intersection(&captures.used).cloned();
-            self.copies.results.entry(slot).or_default().extend(outer);
-        }
 
-        let code = self.builder.constant(Constant::Function(inner.builder.finish()?.into()));
+        let copied = captures.used.iter().map(|slot| self.environment.captured(slot));
+        let function = InnerFunction {
+            ir: inner.finish()?.into(),
+            captures: defaulted.iter().map(|_| None).chain(copied).collect(),
+        };
+        let code = self.builder.constant(Constant::Function(FunctionRef(Arc::new(function))));
         let unbound = self.bind(code, computed);
         if binds_late { Ok(unbound.into()) } else { self.closure(unbound, captures) }
     }
 
     fn replace_if_omitted(&mut self, name: &Name, default: Value) -> Result<()> {
         let (given, after) = (self.load(name)?, self.builder.block());
-        let omitted = self.compare(CmpOp::Is, given, Constant::Ellipsis.into());
+        let omitted = self.compare(CmpOp::Is, given, Constant::symbol(names::OMITTED).into());
         self.proceed_if(omitted, true, after);
         self.store(name, default.into())?;
         self.builder.jump(after);
@@ -92,24 +115,16 @@ impl Emitter<'_> {
         if let Some(Slot { name, .. }) = captures.assigned.first() {
             let construct =
                 format!("using a function that assigns the nonlocal `{name}` as a value");
-            return Err(self.unsupported(&construct).note("call it directly, by its name"));
+            return self.defer(self.unsupported(&construct).note("call it directly, by its name"));
         }
-        let closure = self.bind_captures(unbound, &captures);
-        self.copies.hold(closure, captures.used);
-        Ok(closure.into())
+        Ok(self.bind_captures(unbound, &captures).into())
     }
 
-    /// Assigns a variable, unless that would leave a stored closure with a stale copy of it.
-    pub(super) fn assign_slot(&mut self, slot: &Slot, operand: Operand) -> Result<()> {
-        let value = self.value(operand);
-        if let Err(Stale(copied, stored)) = self.copies.assign(slot, value, self.builder.span()) {
-            let construct = format!("assigning `{}` after storing a closure over it", copied.name);
-            return Err(self
-                .unsupported(&construct)
-                .related(&stored, "the closure is stored here"));
+    pub(super) fn assign_slot(&mut self, slot: &Slot, operand: Operand) {
+        if let Some(variable) = self.environment.captured(slot) {
+            self.builder.constant(Deferred::Assignment(variable).into());
         }
-        self.write_slot(slot, value.into());
-        Ok(())
+        self.write_slot(slot, operand);
     }
 
     /// Reads a name that may be about to be called.
@@ -144,21 +159,15 @@ impl Emitter<'_> {
         self.check_length(arguments.len(), "arguments")?;
         let argument = |(passing, operand)| Argument { passing, value: self.value(operand) };
         let arguments = arguments.into_iter().map(argument).collect();
-        let held = match &callee {
-            Callee::Unbound(slot) => self.copies.results.get(slot).cloned(),
-            Callee::Operand(_) => None,
-        };
         let (unbound, captures) = self.unbound(callee);
         let function = self.bind_captures(unbound, &captures);
-        let returned = self.builder.push(Op::Call(function, arguments));
-        self.copies.hold(returned, held.into_iter().flatten());
-        let returned = Operand::from(returned);
+        let returned = Operand::from(self.builder.push(Op::Call(function, arguments)));
         if captures.assigned.is_empty() {
             return Ok(returned);
         }
         for (index, slot) in captures.assigned.iter().enumerate() {
             let value = self.item(returned.clone(), index + 1);
-            self.assign_slot(slot, value)?;
+            self.assign_slot(slot, value);
         }
         Ok(self.item(returned, 0))
     }
@@ -167,11 +176,9 @@ impl Emitter<'_> {
         if !self.returned.is_empty() {
             let slots = self.returned.clone();
             let assigned: Vec<_> = slots.iter().map(|slot| self.read_slot(slot).into()).collect();
-            result = self.apply(names::TUPLE, std::iter::once(result).chain(assigned));
+            result = self.apply(names::VARIABLES, std::iter::once(result).chain(assigned));
         }
         let result = self.value(result);
-        let held: Vec<_> = self.copies.held_by(result).collect();
-        self.copies.returned.extend(held);
         self.builder.return_value(result);
     }
 }
@@ -187,7 +194,7 @@ fn place_defaults(
             Operand::Literal(literal) => literal.clone(),
             Operand::Value(value) => {
                 computed.push((parameters[index].name.clone(), *value));
-                Constant::Ellipsis
+                Constant::symbol(names::OMITTED)
             }
         });
     }

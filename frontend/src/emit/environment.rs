@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use treadle_ir::Name;
+use treadle_ir::{CapturedVariable, Name};
 
 /// The names that a function, or one inside it, takes from outside.
 #[derive(Clone, Default)]
@@ -24,7 +25,11 @@ impl FreeNames {
 /// What a function does with names.
 #[derive(Clone)]
 pub(crate) struct Outline {
+    /// Tells its variables from those of the same names in any other function.
+    id: u64,
     pub locals: FxHashSet<Name>,
+    /// The names that the functions inside it take from outside themselves.
+    captured: BTreeSet<Name>,
     globals: FxHashSet<Name>,
     pub free: FreeNames,
     /// The locals that only `def name` or `name = lambda` assign, and what those functions use.
@@ -69,7 +74,9 @@ impl OutlineBuilder {
             locals.contains(name) && !assigned.contains(name) && !inner.assigned.contains(name)
         };
         let functions = functions.into_iter().filter(only_functions).collect();
-        Outline { locals, globals, free, functions }
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        Outline { id, locals, captured: inner.used, globals, free, functions }
     }
 }
 
@@ -78,6 +85,13 @@ impl OutlineBuilder {
 pub(crate) struct Slot {
     depth: usize,
     pub name: Name,
+}
+
+impl Slot {
+    /// Whether it belongs to the function that is inside no other.
+    pub fn is_outermost(&self) -> bool {
+        self.depth == 0
+    }
 }
 
 /// The variables that an inner function needs, with those of the inner functions it names.
@@ -110,6 +124,15 @@ impl Environment {
         let decides = |o: &Rc<Outline>| o.locals.contains(name) || o.globals.contains(name);
         let depth = self.0[..depth].iter().rposition(decides)?;
         self.0[depth].locals.contains(name).then(|| Slot { depth, name: name.clone() })
+    }
+
+    /// How the IR names a variable, if an inner function captures it.
+    pub fn captured(&self, slot: &Slot) -> Option<CapturedVariable> {
+        let owner = &self.0[slot.depth];
+        owner
+            .captured
+            .contains(&slot.name)
+            .then(|| CapturedVariable::new(owner.id, slot.name.clone()))
     }
 
     /// Whether a variable holds nothing but inner functions.

@@ -4,19 +4,18 @@
 //! So they cannot disagree on names, closures, unpacking or loops.
 
 mod closure;
-mod copies;
 mod environment;
+mod lists;
 mod sequence;
 
 use ruff_python_ast::{CmpOp, Operator, UnaryOp};
 use rustc_hash::FxHashMap;
 use treadle_ir::{
-    Block, Constant, Diagnostic, ErrorKind, Function, FunctionBuilder, Name, Op, Parameter, Span,
-    Value, Variable, names,
+    Block, Constant, Deferred, Diagnostic, ErrorKind, Function, FunctionBuilder, Name, Op,
+    Parameter, Span, Terminator, Value, Variable, names,
 };
 
 pub(crate) use closure::Callee;
-use copies::Copies;
 use environment::{Environment, Slot};
 pub(crate) use environment::{Outline, OutlineBuilder};
 pub(crate) use sequence::{Element, Sequence};
@@ -59,7 +58,6 @@ pub(crate) struct Emitter<'s> {
     variables: FxHashMap<Slot, Variable>,
     /// The outer variables that this function assigns, and so returns beside its result.
     returned: Vec<Slot>,
-    copies: Copies,
 }
 
 impl<'s> Emitter<'s> {
@@ -75,7 +73,14 @@ impl<'s> Emitter<'s> {
         }
         let mut emitter = Self::start(header, vec![], scope, &Environment::default())?;
         body(&mut emitter)?;
-        emitter.builder.finish()
+        let function = emitter.finish()?;
+        unconditional_error(&function).map_or(Ok(function), Err)
+    }
+
+    fn finish(self) -> Result<Function> {
+        let mut function = self.builder.finish()?;
+        lists::mark_unshared(&mut function);
+        Ok(function)
     }
 
     /// Starts a function that takes the `leading` parameters ahead of its own.
@@ -95,13 +100,15 @@ impl<'s> Emitter<'s> {
             environment: outer.enter(outline),
             variables: FxHashMap::default(),
             returned: vec![],
-            copies: Copies::default(),
         };
         let arguments = emitter.builder.arguments();
         for (parameter, &argument) in parameters.iter().zip(&arguments[leading.len()..]) {
-            emitter.store(&parameter.name, argument.into())?;
+            let slot = emitter.environment.resolve(&parameter.name);
+            let outer = || crate::assigning_outer_variable(&parameter.name, emitter.builder.span());
+            let slot = slot.ok_or_else(outer)?;
+            let argument = emitter.as_declared(&slot, argument.into());
+            emitter.write_slot(&slot, argument);
         }
-        emitter.copies.start_body();
         Ok(emitter)
     }
 
@@ -113,6 +120,15 @@ impl<'s> Emitter<'s> {
     /// An error at the current span.
     pub fn error(&self, kind: ErrorKind, message: impl Into<String>) -> Diagnostic {
         Diagnostic::new(kind, message).at(self.builder.span())
+    }
+
+    /// Puts an error in the IR, to be reported if inference reaches it, and gives a value that
+    /// stands for what could not be compiled. Malformed or oversized input is an error anywhere.
+    pub fn defer(&mut self, error: Diagnostic) -> Result<Operand> {
+        if matches!(error.kind, ErrorKind::Syntax | ErrorKind::Limit) {
+            return Err(error);
+        }
+        Ok(self.builder.constant(Deferred::Error(error).into()).into())
     }
 
     pub fn value(&mut self, operand: Operand) -> Value {
@@ -128,9 +144,7 @@ impl<'s> Emitter<'s> {
         operands: impl IntoIterator<Item = Operand>,
     ) -> Operand {
         let values: Vec<_> = operands.into_iter().map(|operand| self.value(operand)).collect();
-        let result = self.builder.apply(function, &values);
-        self.copies.pass_on(&values, result);
-        result.into()
+        self.builder.apply(function, &values).into()
     }
 
     /// Assigns a variable of the front end's own.
@@ -145,7 +159,6 @@ impl<'s> Emitter<'s> {
     }
 
     fn read_slot(&mut self, slot: &Slot) -> Value {
-        self.copies.read(slot);
         let variable = self.variable(slot);
         self.builder.read(variable)
     }
@@ -175,9 +188,23 @@ impl<'s> Emitter<'s> {
     /// Assigns a name.
     pub fn store(&mut self, name: &Name, operand: Operand) -> Result<()> {
         let Some(slot) = self.environment.resolve(name) else {
-            return Err(crate::assigning_outer_variable(name, self.builder.span()));
+            return self
+                .defer(crate::assigning_outer_variable(name, self.builder.span()))
+                .map(drop);
         };
-        self.assign_slot(&slot, operand)
+        let operand = self.as_declared(&slot, operand);
+        self.assign_slot(&slot, operand);
+        Ok(())
+    }
+
+    /// A value converted to the type that its variable is declared with, if there is one.
+    fn as_declared(&mut self, slot: &Slot, operand: Operand) -> Operand {
+        match self.scope.declared_type(&slot.name) {
+            Some(class) if slot.is_outermost() && operand != Constant::Undefined.into() => {
+                self.apply(names::CONVERT, [operand, class.into()])
+            }
+            _ => operand,
+        }
     }
 
     /// `del name`.
@@ -280,4 +307,13 @@ impl<'s> Emitter<'s> {
         let exception = self.value(exception);
         self.builder.raise(exception);
     }
+}
+
+/// A deferred error that comes before the first branch, and so is reached whatever the arguments.
+fn unconditional_error(function: &Function) -> Option<Diagnostic> {
+    let next = |&index: &usize| match &function.blocks[index].terminator {
+        Terminator::Jump(edge) => Some(edge.target.index()).filter(|&target| target > index),
+        _ => None,
+    };
+    std::iter::successors(Some(0), next).find_map(|index| function.blocks[index].deferred_error())
 }

@@ -99,7 +99,7 @@ impl Emitter<'_> {
             let [rest, tail] = self.split(packed, -(after as i128));
             (last, packed) = (self.unpack(tail, after)?, rest);
         }
-        Ok([first, vec![packed], last].concat())
+        Ok([first, vec![self.apply(names::STARRED_TARGET, [packed])], last].concat())
     }
 
     /// `whole[:at]` and `whole[at:]`.

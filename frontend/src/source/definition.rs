@@ -103,12 +103,17 @@ impl Definition<'_> {
             written.vararg.iter().for_each(|p| add(p.name(), ParameterKind::Variadic));
             written.kwonlyargs.iter().for_each(|p| add(p.name(), ParameterKind::KeywordOnly));
         }
-        let outline = outline::of_function(context, syntax);
+        let (outline, first_yield) = outline::of_function(context, syntax);
+        // Even one that is never reached makes the function a generator.
+        if let Some(source) = first_yield {
+            return Err(unsupported("`yield`", &context.span(source)));
+        }
         Ok(Header { name: syntax.name().into(), span, parameters, outline })
     }
 
     fn emit_body(self, emitter: &mut Emitter) -> Result<()> {
-        let mut translator = Translator { context: self.context, emitter, loops: vec![] };
+        let mut translator =
+            Translator { context: self.context, emitter, loops: vec![], exits: vec![] };
         match self.syntax {
             Syntax::Def(function) => {
                 translator.statements(&function.body)?;

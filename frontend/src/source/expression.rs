@@ -1,7 +1,7 @@
 //! Expressions, as values and as conditions.
 
 use ruff_python_ast::{self as ast, BoolOp, Expr, Number, UnaryOp};
-use treadle_ir::{Block, Constant, Passing, Variable, names};
+use treadle_ir::{Block, Constant, Deferred, Passing, Variable, names};
 
 use super::Translator;
 use super::definition::Syntax;
@@ -47,7 +47,6 @@ fn describe(expression: &Expr) -> &'static str {
         Expr::DictComp(_) => "a dict comprehension",
         Expr::Generator(_) => "a generator expression",
         Expr::Await(_) => "`await`",
-        Expr::Yield(_) | Expr::YieldFrom(_) => "`yield`",
         Expr::FString(_) => "an f-string",
         Expr::TString(_) => "a t-string",
         Expr::Starred(_) => "`*` outside a tuple or a call",
@@ -58,10 +57,14 @@ fn describe(expression: &Expr) -> &'static str {
 impl Translator<'_, '_> {
     pub(super) fn expression(&mut self, expression: &Expr) -> Result<Operand> {
         match literal(expression) {
-            Some(literal) => {
-                literal.map(Operand::from).map_err(|e| e.at(&self.context.span(expression)))
+            Some(Ok(literal)) => Ok(literal.into()),
+            Some(Err(error)) => {
+                let emitter = self.at(expression);
+                Ok(emitter.builder.constant(Deferred::Error(error).into()).into())
             }
-            None => limits::recurse(|| self.compound(expression)),
+            None => {
+                limits::recurse(|| self.compound(expression)).or_else(|e| self.emitter.defer(e))
+            }
         }
     }
 

@@ -1,5 +1,6 @@
 //! The front end for source text.
 
+mod context_manager;
 mod definition;
 mod expression;
 mod module;
@@ -20,7 +21,7 @@ pub use definition::Definition;
 use definition::Syntax;
 pub use module::Module;
 
-use crate::emit::Emitter;
+use crate::emit::{Emitter, Operand};
 use crate::{Result, limits};
 
 /// The syntax tree of a whole file or notebook cell.
@@ -143,6 +144,8 @@ struct Translator<'a, 's> {
     context: Context<'a>,
     emitter: &'a mut Emitter<'s>,
     loops: Vec<Loop>,
+    /// The `__exit__` method of each enclosing `with`, and its manager's source, outermost first.
+    exits: Vec<(Operand, TextRange)>,
 }
 
 /// Where `continue` and `break` go.
@@ -150,6 +153,8 @@ struct Translator<'a, 's> {
 struct Loop {
     head: Block,
     after: Block,
+    /// How many context managers were entered before the loop.
+    outer_exits: usize,
 }
 
 impl<'s> Translator<'_, 's> {
@@ -161,6 +166,11 @@ impl<'s> Translator<'_, 's> {
 
     fn refuse<T>(&mut self, node: impl Ranged, construct: &str) -> Result<T> {
         Err(self.at(node).unsupported(construct))
+    }
+
+    /// Defers the error, if any, of a construct that has left no block open.
+    fn deferring(&mut self, outcome: Result<()>) -> Result<()> {
+        outcome.or_else(|error| self.emitter.defer(error).map(drop))
     }
 
     /// Refuses a statement by pointing at its first word.

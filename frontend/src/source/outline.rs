@@ -2,14 +2,16 @@
 
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{self as ast, Expr, Pattern, Stmt};
+use ruff_text_size::{Ranged, TextRange};
 
 use super::Context;
 use super::definition::{Syntax, named_lambda};
 use crate::emit::{Outline, OutlineBuilder};
 use crate::limits::recurse;
 
-pub(super) fn of_function(context: Context, function: Syntax) -> Outline {
-    let mut finder = NameFinder { context, names: OutlineBuilder::default() };
+/// The outline of a function, and the source of its first `yield`.
+pub(super) fn of_function(context: Context, function: Syntax) -> (Outline, Option<TextRange>) {
+    let mut finder = NameFinder { context, names: OutlineBuilder::default(), first_yield: None };
     for parameter in function.parameters().into_iter().flatten() {
         finder.assigned(parameter.name());
     }
@@ -17,11 +19,11 @@ pub(super) fn of_function(context: Context, function: Syntax) -> Outline {
         Syntax::Def(function) => finder.visit_body(&function.body),
         Syntax::Lambda(lambda) => finder.visit_expr(&lambda.body),
     }
-    finder.names.finish()
+    (finder.names.finish(), finder.first_yield)
 }
 
 pub(super) fn of_statement(context: Context, statement: &Stmt) -> Outline {
-    let mut finder = NameFinder { context, names: OutlineBuilder::default() };
+    let mut finder = NameFinder { context, names: OutlineBuilder::default(), first_yield: None };
     finder.visit_stmt(statement);
     finder.names.finish()
 }
@@ -35,6 +37,7 @@ pub(super) fn imported_name(alias: &ast::Alias) -> &str {
 struct NameFinder<'a> {
     context: Context<'a>,
     names: OutlineBuilder,
+    first_yield: Option<TextRange>,
 }
 
 impl NameFinder<'_> {
@@ -47,7 +50,7 @@ impl NameFinder<'_> {
             let parameters = function.parameters().into_iter().flatten();
             parameters.filter_map(|p| p.default()).for_each(|default| self.visit_expr(default));
             let name = name.map(|name| self.context.name(name));
-            self.names.inner_function(name, &of_function(self.context, function));
+            self.names.inner_function(name, &of_function(self.context, function).0);
         });
     }
 }
@@ -75,6 +78,9 @@ impl Visitor<'_> for NameFinder<'_> {
             }
             Expr::Name(name) => self.assigned(&name.id),
             Expr::Lambda(lambda) => self.inner_function(None, Syntax::Lambda(lambda)),
+            Expr::Yield(_) | Expr::YieldFrom(_) => {
+                self.first_yield.get_or_insert(expression.range());
+            }
             _ => recurse(|| visitor::walk_expr(self, expression)),
         }
     }

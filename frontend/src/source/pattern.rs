@@ -24,6 +24,11 @@ impl Translator<'_, '_> {
         Ok(())
     }
 
+    fn refuse_pattern(&mut self, pattern: &Pattern, construct: &str) -> Result<()> {
+        let refusal = self.refuse(pattern, construct);
+        self.deferring(refusal)
+    }
+
     fn proceed_if_matches(
         &mut self,
         pattern: &Pattern,
@@ -54,10 +59,10 @@ impl Translator<'_, '_> {
                 self.jump_then(otherwise, matched);
                 return Ok(());
             }
-            Pattern::MatchMapping(_) => return self.refuse(pattern, "a mapping pattern"),
-            Pattern::MatchClass(_) => return self.refuse(pattern, "a class pattern"),
+            Pattern::MatchMapping(_) => return self.refuse_pattern(pattern, "a mapping pattern"),
+            Pattern::MatchClass(_) => return self.refuse_pattern(pattern, "a class pattern"),
             Pattern::MatchSequence(_) | Pattern::MatchStar(_) => {
-                return self.refuse(pattern, "a sequence pattern");
+                return self.refuse_pattern(pattern, "a sequence pattern");
             }
         };
         let matches = self.at(pattern).compare(operator, subject.clone(), expected);

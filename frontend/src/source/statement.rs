@@ -12,7 +12,7 @@ use crate::{Result, limits};
 fn describe(statement: &Stmt) -> &'static str {
     match statement {
         Stmt::Try(_) => "`try`",
-        Stmt::With(_) => "`with`",
+        Stmt::With(_) => "`async with`",
         Stmt::ClassDef(_) => "a class definition",
         Stmt::Import(_) | Stmt::ImportFrom(_) => "`import`",
         Stmt::TypeAlias(_) => "a `type` statement",
@@ -33,7 +33,10 @@ pub(super) fn items(expression: &Expr) -> Option<&[Expr]> {
 
 impl Translator<'_, '_> {
     pub(super) fn statements(&mut self, statements: &[Stmt]) -> Result<()> {
-        limits::recurse(|| statements.iter().try_for_each(|statement| self.statement(statement)))
+        statements.iter().try_for_each(|statement| {
+            let outcome = limits::recurse(|| self.statement(statement));
+            self.deferring(outcome)
+        })
     }
 
     fn statement(&mut self, node: &Stmt) -> Result<()> {
@@ -54,6 +57,7 @@ impl Translator<'_, '_> {
             },
             Stmt::Return(statement) => {
                 let result = self.expression_or_none(statement.value.as_deref())?;
+                self.exit_managers(0)?;
                 self.at(node).return_value(result);
                 Ok(())
             }
@@ -61,10 +65,12 @@ impl Translator<'_, '_> {
             Stmt::Match(statement) => self.match_statement(statement),
             Stmt::While(statement) => self.while_loop(statement),
             Stmt::For(statement) if !statement.is_async => self.for_loop(statement),
+            Stmt::With(statement) if !statement.is_async => self.with_statement(statement),
             Stmt::Break(_) | Stmt::Continue(_) => {
-                let Some(&Loop { head, after }) = self.loops.last() else {
+                let Some(&Loop { head, after, outer_exits }) = self.loops.last() else {
                     return Err(self.at(node).error(ErrorKind::Syntax, "this is not in a loop"));
                 };
+                self.exit_managers(outer_exits)?;
                 self.at(node).builder.jump(if node.is_break_stmt() { after } else { head });
                 Ok(())
             }
@@ -121,7 +127,8 @@ impl Translator<'_, '_> {
             }
             _ => {
                 let Some(targets) = items(target) else {
-                    return self.refuse(target, "assigning to this expression");
+                    let refusal = self.refuse(target, "assigning to this expression");
+                    return self.deferring(refusal);
                 };
                 let values = match targets.iter().position(Expr::is_starred_expr) {
                     Some(at) => self.at(target).unpack_starred(value, at, targets.len() - at - 1),
@@ -227,7 +234,7 @@ impl Translator<'_, '_> {
         otherwise: &[Stmt],
     ) -> Result<()> {
         let after = if otherwise.is_empty() { exhausted } else { self.emitter.builder.block() };
-        self.loops.push(Loop { head, after });
+        self.loops.push(Loop { head, after, outer_exits: self.exits.len() });
         self.statements(body)?;
         self.loops.pop();
         self.jump_then(head, exhausted);

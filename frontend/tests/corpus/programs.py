@@ -136,3 +136,25 @@ def assertions(a, b):
         assert trace(a) or trace(b)
     trace(5)
     assert not a or trace(b) is not None
+
+
+def managers(a, b):
+    def leave_early():
+        with manager(a) as c, manager(7):
+            for i in range(c):
+                with manager(i):
+                    if i == b:
+                        return trace(i), c
+
+    for j in range(3):
+        with manager(j) as d, manager(8) as sink.field:
+            if d == a:
+                continue
+            while trace(b) > d + 1:
+                b -= 1
+                if b == 2:
+                    break
+            if d == b:
+                break
+            assert trace(d) < 3
+    return leave_early()

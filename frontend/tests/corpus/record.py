@@ -38,12 +38,24 @@ class Sink:
     __setattr__ = __setitem__
 
 
+class Manager:
+    def __init__(self, value):
+        self.value = value
+
+    def __enter__(self):
+        trace(("__enter__", self.value))
+        return self.value
+
+    def __exit__(self, *exception):
+        trace(("__exit__", self.value, *exception))
+
+
 def load(debug):
     namespace = {}
     text = (HERE / "programs.py").read_text()
     exec(compile(text, "programs.py", "exec", optimize=0 if debug else 1), namespace)
     functions = {name: f for name, f in namespace.items() if isinstance(f, FunctionType)}
-    namespace.update(trace=trace, sink=Sink())
+    namespace.update(trace=trace, sink=Sink(), manager=Manager)
     return functions
 
 

@@ -100,6 +100,9 @@ impl Interpreter {
             Op::Constant(constant) => constant.clone().into(),
             Op::Apply(name, _) => self.apply(name, &operands)?,
             Op::Bind(..) => Object::Bound(Box::new(operands.remove(0)), operands),
+            Op::Attribute(_, name) if [names::ENTER, names::EXIT].contains(&&**name) => {
+                Object::Bound(Box::new(Constant::symbol(name).into()), operands)
+            }
             Op::Attribute(..) => Constant::Int(1).into(),
             Op::SetAttribute(_, name, _) => {
                 operands[0] = Constant::Str(name.clone()).into();
@@ -145,13 +148,19 @@ impl Interpreter {
         let (int, truth) = (|v| Constant::Int(v).into(), |v| Constant::Bool(v).into());
         Ok(match (name, operands) {
             ("trace", [object]) => self.trace(object.clone()),
+            (names::ENTER | names::EXIT, [manager, ..]) => {
+                self.trace(Object::Tuple([&[Constant::symbol(name).into()], operands].concat()));
+                manager.clone()
+            }
             ("range", [stop]) => Object::Tuple((0..stop.int().unwrap()).map(int).collect()),
             ("ValueError" | "AssertionError", _) => {
                 Object::Tuple([&[Constant::symbol(name).into()], operands].concat())
             }
             (names::RAISE, [exception @ Object::Tuple(_)]) => return Err(exception.clone()),
             (names::RAISE, [class]) => return Err(Object::Tuple(vec![class.clone()])),
-            (names::TUPLE | names::LIST | names::SLICE, _) => Object::Tuple(operands.to_vec()),
+            (names::TUPLE | names::VARIABLES | names::LIST | names::SLICE, _) => {
+                Object::Tuple(operands.to_vec())
+            }
             (names::UNPACK, [tuple, count]) => {
                 assert_eq!(count.int(), Some(tuple.items().len() as i128));
                 tuple.clone()
@@ -160,7 +169,9 @@ impl Interpreter {
             (names::HAS_NEXT, [rest]) => truth(!rest.items().is_empty()),
             (names::ITEM, [rest]) => rest.items()[0].clone(),
             (names::ADVANCE, [rest]) => Object::Tuple(rest.items()[1..].to_vec()),
-            (names::PRESENT | "operator.pos", [object]) => object.clone(),
+            (names::PRESENT | names::STARRED_TARGET | "manager" | "operator.pos", [object]) => {
+                object.clone()
+            }
             (names::BOOL, [object]) => truth(object.is_true()),
             (names::IS, [a, b]) => truth(a == b),
             (names::IS_NOT, [a, b]) => truth(a != b),

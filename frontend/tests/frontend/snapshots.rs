@@ -75,7 +75,7 @@ fn globals() {
 fn errors() {
     let bodies = [
         "try: pass\n    finally: pass",
-        "with a: pass",
+        "async with a: pass",
         "import math",
         "class C: pass",
         "yield a",
@@ -88,7 +88,6 @@ fn errors() {
         "global b\n    b = 1",
         "match a:\n        case [b]: pass",
         "def g():\n        nonlocal a\n        a = 1\n    a(g)",
-        "b = c = lambda: a\n    a = 1",
         "return missing",
         "return UNKNOWN",
         "return 0x100000000000000000000000000000000",
@@ -103,7 +102,7 @@ fn errors() {
 #[test]
 fn errors_of_bytecode() {
     let file = SourceFile::new("<stdin>", "");
-    let mut code = corpus::bytecode(13).remove(0);
+    let mut code = corpus::bytecode(13).into_iter().find(|c| &*c.name == "operators").unwrap();
     code.instructions[1].opname = "FROM_THE_FUTURE".into();
     let error = |version| code.compile(version, &file, &Symbols, &Defaults::default()).unwrap_err();
     snapshot("errors_of_bytecode", format!("{}\n\n{}", error(13), error(15)));

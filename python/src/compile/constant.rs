@@ -7,11 +7,12 @@ use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{
-    PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, PySet, PyString, PyTuple,
+    PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, PyRange, PySet, PySlice, PyString,
+    PyTuple,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use treadle_core::host_constant;
-use treadle_core::ir::{Constant, Foreign};
+use treadle_core::ir::{Constant, Deferred, Foreign, names};
 
 use super::function::Function;
 use super::types::TypeHandle;
@@ -25,6 +26,13 @@ pub fn constant_of(object: &Bound<'_, PyAny>) -> PyResult<Constant> {
     }
     if let Some(literal) = literal(object)? {
         return Ok(literal);
+    }
+    if object.is_instance_of::<PySlice>() || object.is_instance_of::<PyRange>() {
+        let function = if object.is_instance_of::<PySlice>() { names::SLICE } else { "range" };
+        let parts =
+            ["start", "stop", "step"].into_iter().map(|name| constant_of(&object.getattr(name)?));
+        let parts = host::nested(3, || parts.collect())?;
+        return Ok(Deferred::Call(function.into(), parts).into());
     }
     if let Some(meaning) = meaning(object)? {
         return Ok(meaning);

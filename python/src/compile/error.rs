@@ -4,6 +4,7 @@ use std::cell::RefCell;
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
+use treadle_core::TypedKernel;
 use treadle_core::ir::{Diagnostic, ErrorKind};
 
 use crate::host;
@@ -48,6 +49,16 @@ pub fn to_compile_error(diagnostic: Diagnostic) -> PyErr {
             }
         }
     })
+}
+
+/// Issues a kernel's warnings, each at its line.
+pub fn issue_warnings(py: Python<'_>, typed: &TypedKernel) -> PyResult<()> {
+    for (span, message) in typed.warnings() {
+        let category = py.import("treadle.errors")?.getattr("TreadleWarning")?;
+        let arguments = (message, category, span.file.path(), span.start.line);
+        py.import("warnings")?.call_method1("warn_explicit", arguments)?;
+    }
+    Ok(())
 }
 
 /// The exception behind a message, if there is one.

@@ -3,17 +3,20 @@
 //! A function is translated anew for each compilation, which is when it reads its globals. No IR is
 //! kept here, so a function that refers to itself makes no cycle.
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::exceptions::PyReferenceError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple, PyWeakrefReference};
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use treadle_core::ir::{self, Constant, Diagnostic, FunctionRef, FunctionSource, SourceFile};
+use treadle_core::ir::{
+    self, Constant, Deferred, Diagnostic, ErrorKind, FunctionRef, FunctionSource, SourceFile,
+};
 use treadle_jit::frontend::{Defaults, ParsedFile, Scope};
 
 use super::declared::{Declared, HandleSignature};
-use super::{bytecode, constant_of, to_compile_error, with_python};
+use super::{TypeHandle, bytecode, constant_of, to_compile_error, with_python};
 
 /// A Python function that the compiler can translate.
 #[pyclass(module = "treadle._native", frozen)]
@@ -27,18 +30,21 @@ pub struct Function {
 #[pymethods]
 impl Function {
     /// Python's collector cannot see into compiled kernels, so they hold `weak`ly any function
-    /// that something else keeps alive: its globals may hold the kernel in turn.
+    /// that something else keeps alive: its globals may hold the kernel in turn. `locals` gives the
+    /// declared types of variables.
     #[new]
-    #[pyo3(signature = (function, signatures = vec![], weak = false))]
+    #[pyo3(signature = (function, signatures = vec![], weak = false, locals = Locals::new()))]
     fn new(
         function: &Bound<'_, PyAny>,
         signatures: Vec<HandleSignature>,
         weak: bool,
+        locals: Locals,
     ) -> PyResult<Self> {
-        let body = match weak {
-            true => Held::Weak(PyWeakrefReference::new(function)?.unbind()).source(function)?,
-            false => Self::plain(function)?,
+        let held = match weak {
+            true => Held::Weak(PyWeakrefReference::new(function)?.unbind()),
+            false => Held::Strong(function.clone().unbind()),
         };
+        let body = held.source(function, locals)?;
         Ok(Self { callee: Declared::around(body.clone(), signatures), body })
     }
 }
@@ -46,9 +52,12 @@ impl Function {
 impl Function {
     /// Any Python function, which is kept alive. Two sources of one function are equal.
     pub fn plain(function: &Bound<'_, PyAny>) -> PyResult<FunctionRef> {
-        Held::Strong(function.clone().unbind()).source(function)
+        Held::Strong(function.clone().unbind()).source(function, Locals::new())
     }
 }
+
+/// The declared types of a function's variables, by name.
+type Locals = HashMap<String, TypeHandle>;
 
 enum Held {
     Strong(Py<PyAny>),
@@ -56,15 +65,16 @@ enum Held {
 }
 
 impl Held {
-    fn source(self, function: &Bound<'_, PyAny>) -> PyResult<FunctionRef> {
+    fn source(self, function: &Bound<'_, PyAny>, locals: Locals) -> PyResult<FunctionRef> {
         let name = function.getattr("__name__")?.extract()?;
-        Ok(FunctionRef(Arc::new(Source { name, held: self })))
+        Ok(FunctionRef(Arc::new(Source { name, held: self, locals })))
     }
 }
 
 struct Source {
     name: String,
     held: Held,
+    locals: Locals,
 }
 
 impl FunctionSource for Source {
@@ -74,8 +84,8 @@ impl FunctionSource for Source {
 
     fn identity(&self) -> usize {
         match &self.held {
-            Held::Strong(function) => function.as_ptr() as usize,
-            Held::Weak(_) => std::ptr::from_ref(self) as usize,
+            Held::Strong(function) if self.locals.is_empty() => function.as_ptr() as usize,
+            _ => std::ptr::from_ref(self) as usize,
         }
     }
 
@@ -86,15 +96,16 @@ impl FunctionSource for Source {
                 Held::Weak(reference) => reference.bind(py).upgrade(),
             };
             let deleted = || PyReferenceError::new_err(format!("{} no longer exists", self.name));
-            translate(&function.ok_or_else(deleted)?).map(Arc::new)
+            translate(&function.ok_or_else(deleted)?, &self.locals).map(Arc::new)
         })
     }
 }
 
 /// The IR of a function: from its source where that is proven, and else from its bytecode.
-fn translate(function: &Bound<'_, PyAny>) -> PyResult<ir::Function> {
+fn translate(function: &Bound<'_, PyAny>, locals: &Locals) -> PyResult<ir::Function> {
     let (py, code) = (function.py(), function.getattr("__code__")?);
-    let (scope, defaults) = (FunctionScope(function.clone().unbind()), defaults(function)?);
+    let (scope, defaults) =
+        (FunctionScope { function: function.clone().unbind(), locals }, defaults(function)?);
     let path = code.getattr("co_filename")?.cast_into::<PyString>()?.to_string_lossy().into_owned();
     let sources = py.import("treadle._source")?;
     let text: Option<Bound<'_, PyString>> =
@@ -127,25 +138,33 @@ fn parse(path: &str, text: &Bound<'_, PyString>) -> Option<Arc<ParsedFile>> {
 }
 
 fn defaults(function: &Bound<'_, PyAny>) -> PyResult<Defaults> {
+    // One that no kernel can have is an error only for a call that leaves its parameter out.
+    let constant = |value: &Bound<'_, PyAny>| match with_python(|_| constant_of(value)) {
+        Err(error) if error.kind == ErrorKind::Limit => Err(to_compile_error(error)),
+        outcome => Ok(outcome.unwrap_or_else(|error| Deferred::Error(error).into())),
+    };
     let mut defaults = Defaults::default();
     if let Ok(positional) = function.getattr("__defaults__")?.cast::<PyTuple>() {
         defaults.positional =
-            positional.iter().map(|value| constant_of(&value)).collect::<PyResult<_>>()?;
+            positional.iter().map(|value| constant(&value)).collect::<PyResult<_>>()?;
     }
     if let Ok(keyword) = function.getattr("__kwdefaults__")?.cast::<PyDict>() {
         for (name, value) in keyword {
-            defaults.keyword.push((name.to_string().into(), constant_of(&value)?));
+            defaults.keyword.push((name.to_string().into(), constant(&value)?));
         }
     }
     Ok(defaults)
 }
 
 /// The closure, globals and builtins of a function.
-struct FunctionScope(Py<PyAny>);
+struct FunctionScope<'a> {
+    function: Py<PyAny>,
+    locals: &'a Locals,
+}
 
-impl FunctionScope {
+impl FunctionScope<'_> {
     fn find<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let function = self.0.bind(py);
+        let function = self.function.bind(py);
         let free: Vec<String> = function.getattr("__code__")?.getattr("co_freevars")?.extract()?;
         if let Some(index) = free.iter().position(|variable| variable == name) {
             let cell = function.getattr("__closure__")?.get_item(index)?;
@@ -156,7 +175,11 @@ impl FunctionScope {
     }
 }
 
-impl Scope for FunctionScope {
+impl Scope for FunctionScope<'_> {
+    fn declared_type(&self, variable: &str) -> Option<Constant> {
+        self.locals.get(variable).map(|ty| ty.0.to_constant())
+    }
+
     fn lookup(&self, name: &str) -> Result<Option<Constant>, Diagnostic> {
         with_python(|py| self.find(py, name)?.as_ref().map(constant_of).transpose()).map_err(
             |mut error| {

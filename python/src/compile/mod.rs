@@ -16,7 +16,7 @@ pub use compiler::{current_compiler, until_settled};
 pub(crate) use constant::meaning;
 pub use constant::{constant_of, constant_to_python};
 pub(crate) use error::to_diagnostic_or;
-pub use error::{to_compile_error, to_exception, with_python};
+pub use error::{issue_warnings, to_compile_error, to_exception, with_python};
 pub use function::Function;
 pub use types::{TypeHandle, type_from_python, type_to_python};
 

@@ -134,9 +134,23 @@ impl Dispatcher {
                 return Ok(prepared);
             }
         }
+        self.compile(py, |kernel| kernel.prepare(backend, shape, values))
+    }
+
+    /// Runs a step that may compile, without the GIL, and issues the warnings of new overloads.
+    fn compile<T: Send>(
+        &self,
+        py: Python<'_>,
+        step: impl Fn(&Kernel) -> Result<T, treadle_jit::Error> + Sync,
+    ) -> PyResult<T> {
         until_settled(|| {
             let kernel = self.compiling_kernel(py)?;
-            py.detach(|| kernel.prepare(backend, shape, values)).map_err(to_exception)
+            let known = kernel.overloads().len();
+            let outcome = py.detach(|| step(&kernel));
+            for overload in &kernel.overloads()[known..] {
+                crate::compile::issue_warnings(py, overload.typed())?;
+            }
+            outcome.map_err(to_exception)
         })
     }
 
@@ -209,9 +223,7 @@ impl Dispatcher {
         if let Some(known) = known {
             return Ok(known);
         }
-        until_settled(|| {
-            let (kernel, backend) = (self.compiling_kernel(py)?, host::current_backend()?);
-            py.detach(|| kernel.overload(backend, &arguments)).map(Overload).map_err(to_exception)
-        })
+        let backend = host::current_backend()?;
+        self.compile(py, |kernel| kernel.overload(backend, &arguments)).map(Overload)
     }
 }

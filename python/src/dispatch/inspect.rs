@@ -168,7 +168,8 @@ impl Compilation {
         };
         until_settled(|| {
             let compiler = registered.compiler(py)?;
-            py.detach(|| compile(compiler)).map_err(to_compile_error)
+            let compiled = py.detach(|| compile(compiler)).map_err(to_compile_error)?;
+            crate::compile::issue_warnings(py, &compiled.typed).map(|()| compiled)
         })
     }
 

@@ -44,7 +44,11 @@ class TypeHandle:
 @final
 class Function:
     def __new__(
-        cls, function: FunctionType, signatures: Sequence[_HandleSignature] = (), weak: bool = False
+        cls,
+        function: FunctionType,
+        signatures: Sequence[_HandleSignature] = (),
+        weak: bool = False,
+        locals: dict[str, TypeHandle] = ...,
     ) -> Function: ...
 
 class Dispatcher:

@@ -10,7 +10,7 @@ import numpy as np
 from treadle import _native
 from treadle._masks import refuse_masked
 
-from .reflection import field_names, instance
+from .reflection import field_names, instance, is_named_tuple, overriding_attributes
 
 _KEY = "treadle.struct"
 
@@ -49,26 +49,61 @@ def to_host_array(value: Any, dtype: np.dtype[Any] | None = None) -> np.ndarray[
         first = first[0]
     if dtype is None and _is_dataclass_instance(first):
         dtype = dtype_of(type(first))
-    return np.asarray(_as_tuples(value) if dtype is not None and dtype.names else value, dtype)
+    return np.asarray(
+        _as_tuples(value, dtype) if dtype is not None and dtype.names else value, dtype
+    )
 
 
 def _is_dataclass_instance(value: object) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
 
-def _as_tuples(value: Any) -> Any:
+def _as_tuples(value: Any, dtype: np.dtype[Any]) -> Any:
+    """A value for NumPy to store in elements of a dtype, with each instance as a tuple."""
+    dtype = dtype.base
     if _is_dataclass_instance(value):
-        return tuple(_as_tuples(getattr(value, name)) for name in field_names(type(value)))
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_as_tuples, value))
+        _check_storable(value, dtype)
+        value = tuple(getattr(value, name) for name in field_names(type(value)))
+    elif is_named_tuple(type(value)) and (cls := class_of(dtype)) and isinstance(value, cls):
+        _check_storable(value, dtype)
+    if not isinstance(value, list | tuple):
+        return value
+    # NumPy takes a list for several elements, and a tuple for the fields of one.
+    if isinstance(value, list) or _holds_elements(value, dtype):
+        return [_as_tuples(item, dtype) for item in value]
+    if dtype.names and len(value) == len(dtype.names):
+        return tuple(_as_tuples(item, dtype[index]) for index, item in enumerate(value))
     return value
+
+
+def _holds_elements(items: tuple[Any, ...], dtype: np.dtype[Any]) -> bool:
+    cls = class_of(dtype)
+    return cls is not None and any(isinstance(item, cls) for item in items)
+
+
+def _check_storable(value: Any, dtype: np.dtype[Any]) -> None:
+    """An element keeps only the fields, and is read back as an instance of the dtype's class."""
+    cls, own = class_of(dtype), type(value)
+    if cls is None:
+        return
+    if own is not cls:
+        raise TypeError(
+            f"an array of {cls.__name__} cannot hold a {own.__name__}, which would lose its class; "
+            "use an array for each class"
+        )
+    for name in overriding_attributes(value):
+        if getattr(value, name) is not getattr(cls, name):
+            raise TypeError(
+                f"an array of {cls.__name__} cannot hold an instance with its own '{name}', which "
+                "is not a field; give it an annotation to make it one"
+            )
 
 
 def _from_element(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return tuple(map(_from_element, value))
     if cls := class_of(value.dtype):
-        return instance(cls, (_from_element(value[name]) for name in field_names(cls)))
+        return instance(cls, {name: _from_element(value[name]) for name in field_names(cls)})
     return value.item()
 
 
@@ -87,7 +122,7 @@ class StructArray(np.ndarray[Any, Any]):
         return _from_element(item) if class_of(item.dtype) else item
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        super().__setitem__(key, _as_tuples(value))
+        super().__setitem__(key, _as_tuples(value, self.view(np.ndarray)[key].dtype))
 
     def __iter__(self) -> Any:
         return (self[index] for index in range(len(self)))

@@ -9,7 +9,6 @@ import sys
 import threading
 import types
 import typing
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from treadle import _meaning, _native
@@ -174,6 +173,21 @@ def member(cls: type, name: str) -> tuple[str, Any, Any] | None:
     return "method" if is_function else "value", _compiled(value), None
 
 
+def overriding_attributes(value: object) -> list[str]:
+    """The attributes of an instance, other than fields, that hide a member of its class.
+
+    What a `cached_property` has stored is not among them: a kernel computes it again.
+    """
+    cls = type(value)
+    fields = field_names(cls)
+
+    def is_hidden(name: str) -> bool:
+        members = [vars(base)[name] for base in cls.__mro__ if name in vars(base)]
+        return bool(members) and not isinstance(members[0], property | functools.cached_property)
+
+    return sorted(n for n in getattr(value, "__dict__", ()) if n not in fields and is_hidden(n))
+
+
 def _is_library(cls: type) -> bool:
     # A class made by `exec` may claim the module `builtins`, which does not have it.
     is_exported = getattr(sys.modules.get(cls.__module__), cls.__name__, None) is cls
@@ -204,11 +218,11 @@ def _compiled(value: Any) -> Any:
     return value
 
 
-def instance(cls: Any, values: Iterable[Any]) -> Any:
+def instance(cls: Any, fields: dict[str, Any]) -> Any:
     """The instance with these fields. No initializer runs, since one already has."""
     if is_named_tuple(cls):
-        return tuple.__new__(cls, values)
+        return tuple.__new__(cls, fields.values())
     made = object.__new__(cls)
-    for name, value in zip(field_names(cls), values, strict=True):
+    for name, value in fields.items():
         object.__setattr__(made, name, value)
     return made

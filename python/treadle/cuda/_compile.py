@@ -8,10 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from treadle import _native
+from treadle._meaning import native_function, python_function
+from treadle._numba._dispatchers import declared_locals
 from treadle.types import Type, as_signature, void
 from treadle.types._convert import from_handle
 
-from ._dispatcher import native_function, python_function
+from ._dispatcher import Dispatcher
 from ._options import Options, read_options
 
 DEFAULT_COMPUTE_CAPABILITY = (7, 5)
@@ -32,8 +34,9 @@ def compilation(
         raise ValueError(f"the target is 'cuda' or 'cpu', not {target!r}")
     signature = as_signature(sig)
     declared = [] if signature.return_type in (None, void) else [signature]
+    variables = function._locals if isinstance(function, Dispatcher) else declared_locals(function)
     return _native.Compilation(
-        native_function(python_function(function), declared),
+        native_function(python_function(function), declared, variables),
         [ty._handle for ty in signature.args],
         options,
         _capability(cc or current_compute_capability()) if target == "cuda" else None,

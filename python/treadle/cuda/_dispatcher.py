@@ -5,11 +5,12 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO, TypeVar
 
 from treadle import _meaning, _native
+from treadle._numba._dispatchers import declared_locals, declared_signatures
 from treadle._pickling import Portable
 from treadle.types import Signature, Type, as_signature, typeof, void
 
@@ -27,32 +28,21 @@ _VARIADIC = 0x04  # inspect.CO_VARARGS
 _FORALL_THREADS = 256
 
 
-def python_function(function: Any) -> FunctionType:
-    """A Python function, or the one inside a jitted function of treadle or of Numba."""
-    inner = getattr(function, "py_func", function)
-    if not isinstance(inner, FunctionType):
-        raise TypeError(f"only a Python function can be compiled, not {function!r}")
-    return inner
-
-
-def native_function(function: FunctionType, signatures: Sequence[Signature]) -> _native.Function:
-    """The compiler's form of a function that the caller keeps alive."""
-    handles = [
-        (each.return_type._handle if each.return_type else None, [ty._handle for ty in each.args])
-        for each in signatures
-    ]
-    return _native.Function(function, handles, weak=True)
-
-
 class Dispatcher(_native.Dispatcher, Portable):
     """A jitted function. `kernel[grid, block](...)` launches it, and kernels can call it."""
 
     __name__: str
+    _locals: dict[str, Type]
 
     def __init__(
         self, function: Any, signatures: list[Signature], options: Options, device: bool = False
     ) -> None:
-        self._restore((python_function(function), signatures, options, device))
+        if device:
+            signatures = signatures or declared_signatures(function)
+        variables = (
+            function._locals if isinstance(function, Dispatcher) else declared_locals(function)
+        )
+        self._restore((_meaning.python_function(function), signatures, options, device, variables))
         for signature in [] if device else signatures:
             if signature.return_type not in (None, void):
                 raise TypeError(
@@ -63,12 +53,14 @@ class Dispatcher(_native.Dispatcher, Portable):
 
     def _state(self) -> Any:
         options = self.options._replace(extensions=tuple(self._extensions))
-        return self.py_func, self._declared, options, self.device
+        return self.py_func, self._declared, options, self.device, self._locals
 
-    def _restore(self, state: tuple[FunctionType, list[Signature], Options, bool]) -> None:
+    def _restore(
+        self, state: tuple[FunctionType, list[Signature], Options, bool, dict[str, Type]]
+    ) -> None:
         functools.update_wrapper(self, state[0], updated=())
-        self.py_func, self._declared, self.options, self.device = state
-        self._function = native_function(self.py_func, self._declared)
+        self.py_func, self._declared, self.options, self.device, self._locals = state
+        self._function = _meaning.native_function(self.py_func, self._declared, self._locals)
         self._extensions = list(self.options.extensions)
         self._binds_always = self.device or bool(self._extensions)
         self._specializations: dict[tuple[Type, ...], Dispatcher] = {}
@@ -166,7 +158,7 @@ class Dispatcher(_native.Dispatcher, Portable):
         types = tuple(map(typeof, self._bind(0, *arguments)[0]))
         if types not in self._specializations:
             only = [Signature(void, types)]
-            self._specializations[types] = Dispatcher(self.py_func, only, self.options)
+            self._specializations[types] = Dispatcher(self, only, self.options)
         return self._specializations[types]
 
     @property

@@ -9,13 +9,11 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any, TypeVar
 
 from treadle import _meaning, _native, _registry, types
 from treadle._native import Answer, Builder, Call, Operand, Query, Value
 from treadle._pickling import portable_name
-from treadle.cuda._dispatcher import python_function
 from treadle.errors import TypingError
 from treadle.types import Type, as_signature
 
@@ -92,16 +90,15 @@ def _overloading(
 
     def decorate(typer: _Function) -> _Function:
         # The same types must give the same function, or a recursive one would never be typed.
-        chosen: dict[Any, FunctionType | None] = {}
+        chosen: dict[Any, Any] = {}
 
         def answer(_: Query, parameters: inspect.Signature, *arguments: Any) -> Answer | None:
             if arguments not in chosen:
                 bound = _bind(parameters, *arguments)
-                body = typer(*bound.args, **bound.kwargs)
-                chosen[arguments] = None if body is None else python_function(body)
+                chosen[arguments] = typer(*bound.args, **bound.kwargs)
             body = chosen[arguments]
             # It may be the overloaded function itself, which must then mean its own code.
-            return None if body is None else Answer.forward(_meaning.borrowed_function(body))
+            return None if body is None else Answer.forward(_meaning.callee(body))
 
         # "cpu" is Numba's host code. Both back ends here run kernels, and so take the others.
         if target != "cpu":
@@ -149,7 +146,7 @@ def register_jitable(function: Any = None, /, **options: Any) -> Any:
     _check_options({name: value for name, value in options.items() if name != "target"})
     if function is None:
         return register_jitable
-    _meaning.mark_jitable(python_function(function))
+    _meaning.mark_jitable(_meaning.python_function(function))
     return function
 
 

@@ -28,7 +28,11 @@ struct IteratorType {
 }
 
 #[typetag::serde(name = "iterator")]
-impl TypeKind for IteratorType {}
+impl TypeKind for IteratorType {
+    fn is_iterator(&self) -> bool {
+        true
+    }
+}
 
 impl fmt::Display for IteratorType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

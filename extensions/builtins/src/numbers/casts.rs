@@ -38,7 +38,12 @@ pub(super) fn install(registry: &mut Registry) {
         |_, from, to| conversion(NumberType::of(from)?, NumberType::of(to)?),
         lower_cast,
     );
-    registry.unification(|_, a, b| Some(NumberType::of(a)?.promote(NumberType::of(b)?).ty()));
+    registry.unification(|typing, a, b| {
+        let types = [NumberType::of(a)?, NumberType::of(b)?];
+        let unified = types[0].promote(types[1]);
+        warn_if_integers_become_floats(typing, &types, unified);
+        Some(unified.ty())
+    });
     registry.adaptation(|typing, constant, other| {
         let literal = NumberType::of_literal(constant).filter(|_| typing.options.weak_literals)?;
         let is_negative = constant.as_int().is_some_and(i128::is_negative);
@@ -48,6 +53,20 @@ pub(super) fn install(registry: &mut Registry) {
     registry.define([keys::method("view")], "number.view", type_view, |b, call| {
         call.returns([b.bitcast(call[0].register(), call.result.require::<NumberType>()?.scalar())])
     });
+}
+
+/// No integer type holds both `uint64` and a signed type, so where they meet they become `float64`.
+pub(super) fn warn_if_integers_become_floats(
+    typing: &Typing<'_>,
+    types: &[NumberType],
+    common: NumberType,
+) {
+    if common == F64 && types.iter().all(|ty| ty.is_whole()) {
+        typing.warn(
+            "uint64 meets a signed integer and becomes float64, which holds only 53 bits; \
+             cast the signed operands and the literals with uint64(...), or the other with int64(...)",
+        );
+    }
 }
 
 fn conversion(from: NumberType, to: NumberType) -> Option<Conversion> {

@@ -4,7 +4,8 @@ use treadle_core::prelude::*;
 
 use super::Number;
 use super::NumberType::{self, *};
-use super::formula::{Outcomes, define, exactly, required, unary};
+use super::casts::warn_if_integers_become_floats;
+use super::formula::{self, Outcomes, define, exactly, required, unary};
 
 pub(super) fn install(registry: &mut Registry) {
     unary(registry, &[names::BOOL], |x| Ok(x.cast(Bool)));
@@ -20,8 +21,8 @@ pub(super) fn install(registry: &mut Registry) {
     });
     define(registry, &["complex"], complex).keywords(&["real", "imag"]);
     unary(registry, &["abs"], |x| Ok(if x.ty == Bool { x.cast(I8) } else { x.abs() }));
-    define(registry, &["min"], |arguments| extreme(arguments, Number::min));
-    define(registry, &["max"], |arguments| extreme(arguments, Number::max));
+    define_extreme(registry, "min", |a, b| a.min(b));
+    define_extreme(registry, "max", |a, b| a.max(b));
     define(registry, &["round"], round).keywords(&["number", "ndigits"]);
     unary(registry, &[&keys::attribute("real")], |x| Ok(x.real()));
     unary(registry, &[&keys::attribute("imag")], |x| Ok(x.imag()));
@@ -52,6 +53,25 @@ fn complex<'s>(arguments: &[Option<Number<'s>>]) -> Outcomes<'s> {
         [_, second] => Number::complex(real, second.cast(part)),
         _ => Number::complex(real, imag),
     }])
+}
+
+fn define_extreme(
+    registry: &mut Registry,
+    function: &str,
+    pick: for<'s> fn(Number<'s>, Number<'s>) -> Number<'s>,
+) {
+    let template = move |query: &Query<'_>| {
+        let Query { typing, arguments, .. } = *query;
+        let types: Option<Vec<_>> = arguments.iter().map(|a| NumberType::of(&a.ty)).collect();
+        if let Some(types) = types.filter(|types| types.contains(&U64)) {
+            let result = formula::rehearse(typing, arguments, |all| extreme(all, pick))?;
+            warn_if_integers_become_floats(typing, &types, *result.require()?);
+        }
+        formula::signature(typing, arguments, |numbers| extreme(numbers, pick))
+    };
+    registry.define([function], &format!("number.{function}"), template, move |b, call| {
+        formula::lower(b, call, |numbers| extreme(numbers, pick))
+    });
 }
 
 fn extreme<'s>(

@@ -44,7 +44,8 @@ pub(super) fn install(registry: &mut Registry) {
     for name in ASSIGNING.split(' ') {
         let assigning = format!("operator.i{}", name.trim_end_matches('_'));
         let plain = Constant::symbol(&format!("operator.{name}"));
-        registry.template([&assigning], &assigning, move |_| {
+        registry.template([&assigning], &assigning, move |query| {
+            crate::ListType::refuse_in_place(&query.exactly::<2>()?[0].ty)?;
             Ok(Signature::forward(plain.clone()).fallback())
         });
     }

@@ -32,7 +32,8 @@ fn getitem(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
     let mut items = c.items(&tuple)?;
     if index.ty.is::<SliceType>() {
         let positions = positions(&index, items.len() as i128)?;
-        return c.tuple(&positions.map(|at| items[at as usize].clone()).collect::<Vec<_>>());
+        return c
+            .sequence(&tuple, &positions.map(|at| items[at as usize].clone()).collect::<Vec<_>>());
     }
     if !NumberType::of(&index.ty).is_some_and(NumberType::is_whole) {
         reject!("the index of a tuple is an integer or a slice, not {}", index.ty);

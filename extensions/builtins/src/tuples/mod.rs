@@ -1,12 +1,14 @@
-//! Tuples and slices.
+//! Tuples, lists and slices.
 
 mod index;
+mod list;
 mod operators;
 mod slice;
 mod types;
 
 use treadle_core::prelude::*;
 
+pub use list::ListType;
 pub use slice::SliceType;
 pub use types::TupleType;
 
@@ -18,6 +20,7 @@ inventory::submit!(&TUPLES);
 
 fn install(registry: &mut Registry) {
     types::install(registry);
+    list::install(registry);
     slice::install(registry);
     index::install(registry);
     operators::install(registry);

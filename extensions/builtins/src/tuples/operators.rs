@@ -2,7 +2,7 @@
 
 use treadle_core::prelude::*;
 
-use super::TupleType;
+use super::{ListType, TupleType};
 use crate::composite::{self, Composed, exactly};
 use crate::numbers::RELATIONS;
 use crate::{Composer, NumberType};
@@ -17,14 +17,18 @@ pub(super) fn install(registry: &mut Registry) {
     registry.template([names::BOOL], "tuple.truth", move |query| {
         Ok(Signature::constant(Constant::Bool(length(query)? > 0)))
     });
-    registry.template(["tuple"], "tuple.copy", move |query| match query.arguments {
-        [] => Ok(Signature::constant(Constant::Tuple([].into()))),
-        _ => length(query).map(|_| Signature::argument(0)),
+    registry.template(["tuple"], "tuple.copy", move |query| {
+        if query.arguments.is_empty() {
+            return Ok(Signature::constant(Constant::Tuple([].into())));
+        }
+        let [items] = query.exactly()?;
+        let tuple = items.require::<TupleType>()?.clone();
+        Ok(Signature::argument(0).converted_to(tuple).known(items.constant.clone()))
     });
     composite::define(registry, &["operator.add"], "tuple.concatenate", |c, arguments| {
         let [first, second] = exactly(arguments)?;
         let items = [c.items(&first)?, c.items(&second)?].concat();
-        c.tuple(&items)
+        c.sequence(&first, &items)
     });
     composite::define(registry, &["operator.mul"], "tuple.repeat", repeat);
     for (function, relation) in RELATIONS {
@@ -46,7 +50,7 @@ fn repeat(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
     if length > limits::SCALARS_OF_A_VALUE as i128 {
         return Err(limits::exceeded("a tuple is too long", limits::SCALARS_OF_A_VALUE).into());
     }
-    c.tuple(&items.into_iter().cycle().take(length as usize).collect::<Vec<_>>())
+    c.sequence(&tuple, &items.into_iter().cycle().take(length as usize).collect::<Vec<_>>())
 }
 
 /// The first items that differ decide, and if there are none the lengths do.
@@ -57,7 +61,11 @@ fn compare(
     arguments: &[Value],
 ) -> Composed {
     let [left, right] = exactly(arguments)?;
+    let are_unlike = left.ty.is::<ListType>() != right.ty.is::<ListType>();
     let (left, right) = (c.items(&left)?, c.items(&right)?);
+    if are_unlike && matches!(relation, Relation::Eq | Relation::Ne) {
+        return c.constant(Constant::Bool(relation == Relation::Ne));
+    }
     let by_length = c.constant(Constant::Bool(relation.holds(left.len(), right.len())))?;
     if left.len() != right.len() && matches!(relation, Relation::Eq | Relation::Ne) {
         return Ok(by_length);

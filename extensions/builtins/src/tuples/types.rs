@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use treadle_core::prelude::*;
 
+use super::ListType;
+
 /// The type of a tuple: the types of its items, which are its members.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TupleType(pub Vec<Type>);
@@ -89,7 +91,7 @@ pub(super) fn install(registry: &mut Registry) {
     registry.model(|tuple: &TupleType| Ok(Model::sequence(tuple.0.iter().cloned())));
     registry.boxing::<TupleType>(TupleBoxing);
     registry.define(
-        [names::TUPLE, names::LIST],
+        [names::TUPLE, names::VARIABLES],
         "tuple.build",
         |query| Ok(TupleType::signature(query.arguments)),
         |b, call| Ok(b.pack(&call.result, call)),
@@ -99,8 +101,10 @@ pub(super) fn install(registry: &mut Registry) {
         |typing, from, to| from.get::<TupleType>()?.conversion(typing, to.get()?),
         crate::composite::convert_members,
     );
-    registry
-        .unification(|typing, a, b| Some(a.get::<TupleType>()?.unify(typing, b.get()?)?.into()));
+    registry.unification(|typing, a, b| {
+        let items = a.get::<TupleType>()?.unify(typing, b.get()?)?;
+        Some(ListType::when(a.is::<ListType>() || b.is::<ListType>(), items))
+    });
 }
 
 struct TupleBoxing;
