@@ -8,7 +8,10 @@ import multiprocessing
 import sys
 import time
 
+from treadle import cuda
+
 from . import compare, nonsense
+from .bits import assert_same_launches
 from .programs import Program
 
 CHECKS = {
@@ -17,6 +20,29 @@ CHECKS = {
     "calls": nonsense.calls,
     "mutants": nonsense.mutant,
 }
+
+
+def outcomes(check, seeds, processes, initializer=None):
+    """What `compare.outcome` gives for each seed, in order. Other processes start on them now."""
+    context = multiprocessing.get_context("spawn")
+    pool = concurrent.futures.ProcessPoolExecutor(processes, context, initializer)
+    results = pool.map(functools.partial(compare.outcome, check), seeds)
+    pool.shutdown(wait=False)
+    return results
+
+
+def across_back_ends(seeds, processes):
+    """How each seed fares on the current back end and on the CPU, whose bits must be the same."""
+    check = functools.partial(compare.on_treadle, variants=False)
+    here, on_cpu = (outcomes(check, seeds, processes, how) for how in (None, compare.use_cpu))
+    for seed, (_, found), (_, wanted) in zip(seeds, here, on_cpu, strict=True):
+
+        def agree(_, found=found, wanted=wanted):
+            assert None not in (found, wanted), "it failed on one back end"
+            assert_same_launches(found, wanted, "against the CPU")
+            return found
+
+        yield compare.outcome(agree, seed)
 
 
 def main():
@@ -29,15 +55,17 @@ def main():
     if options.stop is None:
         print(Program(options.start, portable=options.check == "reference").source)
         return 0
-    run = functools.partial(compare.outcome, CHECKS[options.check])
     seeds, counts, started = range(options.start, options.stop), collections.Counter(), time.time()
-    context = multiprocessing.get_context("spawn")
-    with concurrent.futures.ProcessPoolExecutor(options.processes, context) as pool:
-        for done, result in enumerate(pool.map(run, seeds), start=1):
-            counts[result] += 1
-            if done % 100 == 0 or done == len(seeds):
-                summary = ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
-                print(f"{done} seeds in {time.time() - started:.0f} s: {summary}", flush=True)
+    if options.check == "results" and cuda.get_current_device().is_gpu:
+        print("comparing the GPU's results with the reference, and its bits with the CPU's")
+        results = across_back_ends(seeds, options.processes)
+    else:
+        results = outcomes(CHECKS[options.check], seeds, options.processes)
+    for done, (result, _) in enumerate(results, start=1):
+        counts[result] += 1
+        if done % 100 == 0 or done == len(seeds):
+            summary = ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
+            print(f"{done} seeds in {time.time() - started:.0f} s: {summary}", flush=True)
     return counts["FAIL"] > 0
 
 

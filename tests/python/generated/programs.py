@@ -10,12 +10,11 @@ from random import Random
 import numpy as np
 
 from .expressions import EDGES, FLOAT_LITERALS, Expressions, Function, Scalar, Scope, View
-from .scalars import FLOATS, INTEGERS, Kind, float64, int32, int64, item_kind, result_kind, uint32
+from .hazards import FUSED_RESULTS, RESULTS, Hazards
+from .scalars import FLOATS, INTEGERS, Kind, int32, int64, item_kind, result_kind, uint32
 
 #: The length of a thread's row of `first` and `second`.
 ROW = 8
-#: How many results of each sort a thread has.
-RESULTS = 16
 PARAMETERS = "integers, floats, first, second, matrices, bounds, m, n, k, x"
 
 PRELUDE = """\
@@ -32,11 +31,15 @@ def digest(array, total):
 """
 
 
-class Program(Expressions):
-    """The module that a seed stands for. Its `source` defines `kernel`."""
+class Program(Expressions, Hazards):
+    """The module that a seed stands for. Its `source` defines `kernel`.
 
-    def __init__(self, seed, portable=False):
+    Without `hazards` a seed keeps its kernel for good, so that a test can pin one.
+    """
+
+    def __init__(self, seed, portable=False, hazards=True):
         super().__init__(Random(seed), portable)
+        self.has_hazards = hazards and not portable
         self.lines, self.indent = [PRELUDE], 0
         self.names, self.results = itertools.count(), itertools.cycle(range(RESULTS))
         self.elements = [self.pick(*INTEGERS, int32, int64), self.pick(*INTEGERS, *FLOATS * 3)]
@@ -128,6 +131,9 @@ class Program(Expressions):
         if self.makes_arrays:
             simple += [self.new_view, self.store, self.copy] * 2 + [self.new_local]
             compound += [self.rotation] * 2
+        if self.has_hazards:
+            simple += [self.fused] * 2 + [self.overlap] * (3 if self.makes_arrays else 0)
+            compound += [self.conditional_variable, self.dead_branch]
         for _ in range(count):
             if depth and self.chance(0.45):
                 self.pick(*compound)(depth - 1)
@@ -336,5 +342,5 @@ class Program(Expressions):
             second = first
         bounds = np.array([random.randint(-3 * launch, 3) for _ in range(4)], self.bounds.dtype)
         scalars = [kind.dtype.type(number(kind, 0.1 + launch / 2)) for kind in self.parameters]
-        results = [np.zeros((rows, RESULTS), kind.dtype) for kind in (int64, float64)]
+        results = np.zeros((rows, RESULTS), np.int64), np.zeros((rows, RESULTS + FUSED_RESULTS))
         return [*results, first, second, matrices, bounds, *scalars]

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from .hazards import GLOBALS, MAYBE
 from .scalars import KINDS, Number, Unspecified, bool_, extreme, float64, int32, int64, item_kind
 
 MOST_TURNS = 3000
@@ -39,6 +40,10 @@ class Array:
         is_array = isinstance(value, Array)
         self.data[index] = value.data.copy() if is_array else KINDS[self.data.dtype](value).value
 
+    def __isub__(self, other):
+        _subtract(self, other, self)
+        return self
+
     def __iter__(self):
         return map(wrapped, self.data)
 
@@ -60,6 +65,12 @@ class Array:
 
 class _Typed(ast.NodeTransformer):
     """Gives literals their types, and makes a barrier yield to the block's other threads."""
+
+    def visit_FunctionDef(self, node):
+        names = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
+        for name in sorted(name for name in names if name.startswith(MAYBE)):
+            node.body[:0] = ast.parse(f"{name} = {name.split('_')[1]}(0)").body
+        return self.generic_visit(node)
 
     def visit_Constant(self, node):
         return _call("literal", node) if type(node.value) in (int, float) else node
@@ -100,6 +111,14 @@ def _zeros(shape, kind):
     return Array(np.zeros(shape, kind.dtype))
 
 
+def _subtract(a, b, out):
+    out.data[...] = a.data - b.data
+
+
+def _sqrt(x):
+    return x.kind.wrap(np.sqrt(x.kind.dtype.type(x.value)))
+
+
 def _cuda(blocks, threads, block, thread, shared):
     sites = itertools.count()
     places = {"threadIdx": thread, "blockIdx": block, "blockDim": threads, "gridDim": blocks}
@@ -124,8 +143,9 @@ def _names(cuda):
 
     return {
         **{kind.name: kind for kind in KINDS.values()},
+        **{name: wrapped(x) if type(x) is int else x for name, x in GLOBALS.items()},
         "cuda": cuda,
-        "np": SimpleNamespace(zeros=_zeros),
+        "np": SimpleNamespace(zeros=_zeros, subtract=_subtract, sqrt=_sqrt),
         "device": lambda function: function,
         "literal": wrapped,
         "truth": bool_.wrap,
