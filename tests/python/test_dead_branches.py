@@ -1,5 +1,7 @@
 """A branch that a constant rules out is not looked at, by either front end."""
 
+import collections
+import enum
 import textwrap
 import types
 
@@ -9,6 +11,8 @@ import pytest
 from treadle import cuda
 from treadle.errors import CompileError, UnsupportedError
 
+Config = collections.namedtuple("Config", "rate mode")
+Mode, Level = enum.Enum("Mode", "FAST DEBUG"), enum.IntEnum("Level", "LOW HIGH")
 GLOBALS = {"WEIGHTS": [1.0, 2.0], "NAMES": {"a": 1}, "HUGE": 2**200, "MIXED": (1, {2})}
 
 # Statements that no kernel can run, and what the error says of each.
@@ -81,6 +85,10 @@ def test_a_live_branch_is_refused_at_its_line(define, statement, condition):
         "SETTINGS.verbose",
         "NUMPY_FLAG",
         "isinstance(a, float)",
+        "SINGLE > 0.5 or DOUBLE != 0.1",
+        "CONFIG.rate or CONFIG.mode is not Mode.FAST",
+        "Mode.FAST == Mode.DEBUG or CONFIG.mode.value > 1",
+        "LEVEL > Level.LOW or LEVEL == 2 or 0 >= LEVEL",
     ],
 )
 def test_kinds_of_constant_conditions(define, condition):
@@ -92,6 +100,12 @@ def test_kinds_of_constant_conditions(define, condition):
         RATE=0.25,
         SETTINGS=types.SimpleNamespace(verbose=0),
         NUMPY_FLAG=np.False_,
+        SINGLE=np.float32(0.25),
+        DOUBLE=np.float64(0.1),
+        CONFIG=Config(0.0, Mode.FAST),
+        LEVEL=Level.LOW,
+        Mode=Mode,
+        Level=Level,
     )
     assert launch(function) == [1, 0, 3]
 

@@ -6,8 +6,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use treadle_builtins::NumberType;
 use treadle_builtins::composite::{self, exactly};
+use treadle_builtins::{NumberType, RELATIONS};
 use treadle_core::prelude::*;
 
 /// The extension.
@@ -86,12 +86,12 @@ fn install(registry: &mut Registry) {
         |_, from, to| (from.get::<EnumType>()?.decays_to()? == *to).then_some(Conversion::Safe),
         |_, call| call.returns([call[0].register()]),
     );
-    registry.define([keys::GETATTR, names::GETITEM], "enum.member", type_member, |_, call| {
-        call.returns([Register::int(Scalar::I64, *call.data()?)])
-    });
+    registry.template([keys::GETATTR, names::GETITEM], "enum.member", type_member);
     composite::define(registry, &[&keys::attribute("value")], "enum.value", |c, arguments| {
         let [member] = exactly(arguments)?;
         let (class, code) = (member.ty.require::<EnumType>()?, c.members(&member)?.remove(0));
+        let known = known_code(&member.operand()).map(Constant::Int);
+        let code = Value { constant: known, ..code };
         if class.has_only_integers() {
             return Ok(code);
         }
@@ -100,6 +100,12 @@ fn install(registry: &mut Registry) {
         ))?;
         c.call(names::GETITEM, &[&values, &code])
     });
+    let identities = [(names::IS, Relation::Eq), (names::IS_NOT, Relation::Ne)];
+    for (function, relation) in RELATIONS.into_iter().chain(identities) {
+        registry.template([function], "enum.compare_constants", move |query| {
+            compare_constants(query, relation)
+        });
+    }
     registry.template(["operator.eq", "operator.ne"], "enum.compare", |query| {
         let [a, b] = query.exactly()?;
         if a.require::<EnumType>()?.is_int && b.require::<EnumType>()?.is_int {
@@ -111,6 +117,30 @@ fn install(registry: &mut Registry) {
     });
 }
 
+/// The code of a member that is known while compiling.
+fn known_code(member: &Operand) -> Option<i128> {
+    let Some(Constant::Foreign(foreign)) = &member.constant else { return None };
+    Some(foreign.payload.downcast_ref::<HostValue>()?.downcast::<EnumMember>()?.code.into())
+}
+
+/// Compares a known member with another, or with an integer, so that it can decide a branch.
+fn compare_constants(query: &Query<'_>, relation: Relation) -> Resolved {
+    let [a, b] = query.exactly()?;
+    let as_integer = |operand: &Operand| match operand.ty.get::<EnumType>() {
+        Some(class) => class.decays_to().and(known_code(operand)),
+        None => operand.as_int().filter(|_| operand.ty.is::<NumberType>()),
+    };
+    let codes = if a.ty == b.ty && matches!(relation, Relation::Eq | Relation::Ne) {
+        known_code(a).zip(known_code(b))
+    } else if [names::IS, names::IS_NOT].contains(&query.function) {
+        None
+    } else {
+        as_integer(a).zip(as_integer(b)).filter(|_| a.ty.is::<EnumType>() || b.ty.is::<EnumType>())
+    };
+    let (a, b) = codes.ok_or_else(|| Rejection::Mismatch("constant member", a.ty.clone()))?;
+    Ok(Signature::constant(Constant::Bool(relation.holds(a, b))))
+}
+
 /// `Color.red` and `Color["red"]`.
 fn type_member(query: &Query<'_>) -> Resolved {
     let [class, name] = query.exactly()?;
@@ -118,7 +148,10 @@ fn type_member(query: &Query<'_>) -> Resolved {
     let class = ty.require::<EnumType>()?;
     let Some(name) = name.as_str() else { reject!("a member is looked up by a constant name") };
     match class.code(name) {
-        Some(code) => Ok(Signature::returning(ty.clone()).with(code)),
+        Some(code) => {
+            let member = HostValue::object(EnumMember { ty: ty.clone(), code });
+            Ok(Signature::constant(treadle_core::host_constant(member)))
+        }
         None => reject!("{class} has no member '{name}'"),
     }
 }

@@ -35,17 +35,22 @@ fn type_get(query: &Query<'_>) -> Resolved {
     let ty = object.require::<StructType>()?;
     let index = ty.class.position(attribute_name(query)?)?;
     ty.require_complete()?;
-    let known = known_field(object, index, &ty.fields[index]);
+    let known = known_field(query.typing.compiler, object, index, &ty.fields[index]);
     Ok(Signature::returning(ty.fields[index].clone()).known(known).with(index))
 }
 
 /// A field of a captured struct, if it is one that can decide a branch or index a tuple.
-fn known_field(object: &Operand, index: usize, ty: &Type) -> Option<Constant> {
+fn known_field(compiler: &Compiler, object: &Operand, index: usize, ty: &Type) -> Option<Constant> {
     let Some(Constant::Foreign(foreign)) = &object.constant else { return None };
     let HostValue::Record(record) = foreign.payload.downcast_ref()? else { return None };
-    match (&record.fields.get(index)?.1, NumberType::of(ty)?) {
-        (&HostValue::Bool(value), NumberType::Bool) => Some(Constant::Bool(value)),
-        (&HostValue::Int(value), number)
+    match (&record.fields.get(index)?.1, NumberType::of(ty)) {
+        (value @ (HostValue::Float(_) | HostValue::Record(_) | HostValue::Object(_)), _)
+            if ty.only_value().is_none() && compiler.type_of(value).as_ref() == Ok(ty) =>
+        {
+            Some(treadle_core::host_constant(value.clone()))
+        }
+        (&HostValue::Bool(value), Some(NumberType::Bool)) => Some(Constant::Bool(value)),
+        (&HostValue::Int(value), Some(number))
             if number.is_integer() && number.range().contains(&value) =>
         {
             Some(Constant::Int(value))

@@ -124,6 +124,16 @@ impl NumberType {
         let (real, imaginary) = match *value {
             Constant::Float(real) => (real, 0.0),
             Constant::Complex(real, imaginary) if self.is_complex() => (real, imaginary),
+            // A captured float with a type of its own, which must not pass for a literal.
+            Constant::Foreign(ref foreign) => {
+                let host: &HostValue = foreign.payload.downcast_ref()?;
+                let own = own_type(host).filter(|own| own.is_float())?;
+                return self.encode(&match *host {
+                    HostValue::Float(real) => Constant::Float(real),
+                    HostValue::Scalar(_, ref bytes) => own.decode([word_of(bytes), 0]),
+                    _ => return None,
+                });
+            }
             _ => match value.as_int()? {
                 whole if self.is_integer() => return Some([scalar.unsigned(whole as u64), 0]),
                 whole if scalar == Scalar::F32 => ((whole as f32).into(), 0.0),
