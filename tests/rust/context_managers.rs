@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use treadle_jit::builtins::NumberType;
 use treadle_jit::core::prelude::*;
-use treadle_jit::{Backend, DeviceBuffer, Kernel, KernelOptions, LaunchShape, standard_compiler};
+use treadle_jit::{Backend, DeviceArray, Kernel, KernelOptions, LaunchShape, standard_compiler};
 
 use crate::support::kernel;
 
@@ -50,7 +50,10 @@ fn every_way_out_of_a_block_exits_its_managers() {
     compiler.install("depth", "1", install).unwrap();
     let kernel = Kernel::new(Arc::new(compiler), kernel(SOURCE), KernelOptions::default());
     let backend = Backend::current().unwrap();
-    let [open, seen] = [1, 4].map(|n| DeviceBuffer::from_slice(&backend, &vec![0_i64; n]).unwrap());
-    kernel.launch(&backend, LaunchShape::linear(1, 1), &[(&open).into(), (&seen).into()]).unwrap();
+    let [mut open, mut seen] =
+        [1, 4].map(|n| DeviceArray::from_slice(&backend, &vec![0_i64; n]).unwrap());
+    kernel
+        .launch(&backend, LaunchShape::linear(1, 1), &[(&mut open).into(), (&mut seen).into()])
+        .unwrap();
     assert_eq!((open.to_vec().unwrap(), seen.to_vec().unwrap()), (vec![0], vec![12, 12, 12, 1]));
 }
