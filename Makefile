@@ -7,9 +7,10 @@ export CARGO_TARGET_DIR ?= $(CURDIR)/target
 export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
 PIP := .venv/bin/python -m pip install --quiet
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell \
-	find ir frontend runtime artifact core extensions backends jit python -type f -not -name '*.pyc')
+	find ir frontend runtime artifact core passes extensions backends jit python -type f -not -name '*.pyc')
 
 EXAMPLES := --manifest-path examples/Cargo.toml
+NO_LLVM = treadle-passes $(shell sed -n 's/^name = "\(.*\)"/\1/p' extensions/*/Cargo.toml)
 DUAL := $(CARGO_TARGET_DIR)/treadle-dual
 
 .PHONY: demo test test-project test-examples lint wheel install bench mlir
@@ -36,6 +37,9 @@ lint: .venv/.tools | mlir
 	cargo fmt --all --check $(EXAMPLES)
 	cargo clippy --release --locked --workspace --all-targets -- -D warnings
 	cargo clippy --release --locked --workspace --all-targets $(EXAMPLES) -- -D warnings
+	@# With no back end in the build, nothing may bring in LLVM.
+	! cargo tree --locked --edges normal $(addprefix -p ,$(NO_LLVM)) | grep -E 'melior|mlir-sys'
+	cargo check --release --locked $(addprefix -p ,$(NO_LLVM))
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy

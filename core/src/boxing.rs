@@ -6,7 +6,7 @@
 use treadle_ir::Constant;
 use treadle_runtime::{Arguments, DType, HostValue, word_of};
 
-use crate::registry::Entry;
+use crate::registry::{Entry, catch_panic};
 use crate::{ClassType, Compiler, ConstantType, Type};
 
 /// How the values of one family of types cross between host and device.
@@ -118,8 +118,9 @@ impl Compiler {
         };
         let each: Vec<_> = own.iter().zip(types).map(of_type).collect::<Option<_>>()?;
         Some(Box::new(move |values, out| {
-            values.len() == each.len()
-                && each.iter().zip(values).all(|(unbox, value)| unbox(value, out))
+            // After a panic the launch takes the long way, whose error names the extension.
+            let unbox_all = || each.iter().zip(values).all(|(unbox, value)| unbox(value, out));
+            values.len() == each.len() && catch_panic("a shortcut", unbox_all).unwrap_or(false)
         }))
     }
 
@@ -144,7 +145,10 @@ impl Compiler {
 
     fn read_words(&self, ty: &Type, bytes: &[u8], words: &mut Vec<u64>) -> Result<(), String> {
         let layout = self.layout(ty).map_err(|error| error.message.clone())?;
-        if layout.storage.is_some() || (bytes.len() as u64) < layout.size {
+        if layout.storage.is_some()
+            || layout.non_scalar().is_some()
+            || (bytes.len() as u64) < layout.size
+        {
             return Err(format!("a value of type {ty} cannot be read from {} bytes", bytes.len()));
         }
         for member in &layout.members {

@@ -7,11 +7,12 @@ use treadle_ir::{Constant, Diagnostic, ErrorKind, FunctionRef, Name, Span};
 
 use crate::boxing::Singleton;
 use crate::draft::Draft;
-use crate::registry::{guard, in_order};
+use crate::registry::{catch_panic, guard, in_order};
 use crate::typing::{FunctionTable, TypedFunction};
 use crate::{
-    BoundType, ClassType, ConstantType, Extension, Model, Options, Registry, Result,
-    Specialization, TargetInfo, Type, Typing, keys, lowering, passes,
+    BoundType, ClassType, ConstantType, DefaultExtension, Extension, Model, Observer, Options,
+    PassContext, Registry, Result, Specialization, TargetInfo, Type, Typing, keys, lowering,
+    pipeline,
 };
 
 /// The registries, filled by a chosen set of extensions. It never changes once built.
@@ -22,6 +23,7 @@ pub struct Compiler {
     extensions: Vec<(Name, Name)>,
     /// The registered options that have been set.
     pub(crate) options: BTreeMap<Name, Constant>,
+    verifies_each_pass: bool,
 }
 
 /// What one extension has registered.
@@ -42,10 +44,15 @@ pub struct Registration {
 }
 
 impl Compiler {
-    /// A compiler with exactly these extensions, in whatever order they are given.
+    /// A compiler with these extensions, in whatever order they are given, and the
+    /// [default](DefaultExtension) ones.
     pub fn new<'a>(extensions: impl IntoIterator<Item = &'a Extension>) -> Result<Self> {
-        let mut compiler =
-            Self { registry: Arc::default(), extensions: vec![], options: BTreeMap::new() };
+        let mut compiler = Self {
+            registry: Arc::default(),
+            extensions: vec![],
+            options: BTreeMap::new(),
+            verifies_each_pass: false,
+        };
         compiler.install("core", env!("CARGO_PKG_VERSION"), |registry| {
             registry.model(|_: &ConstantType| Ok(Model::new()));
             registry.model(|_: &ClassType| Ok(Model::new()));
@@ -54,7 +61,11 @@ impl Compiler {
             registry.boxing::<ConstantType>(Singleton::CONSTANTS);
             registry.boxing::<ClassType>(Singleton::CLASSES);
         })?;
-        for extension in in_order(extensions)? {
+        for extension in in_order(
+            extensions
+                .into_iter()
+                .chain(DefaultExtension::all().map(|default| default as &Extension)),
+        )? {
             compiler.install(extension.name, extension.version, extension.install)?;
         }
         Ok(compiler)
@@ -85,6 +96,16 @@ impl Compiler {
             self.extensions.remove(index);
             Arc::make_mut(&mut self.registry).remove(name);
         }
+    }
+
+    /// Makes it verify the draft after treadle's own passes too, and not only after those of third
+    /// parties. That costs compile time, so it is for tests.
+    pub fn verify_each_pass(&mut self, verifies: bool) {
+        self.verifies_each_pass = verifies;
+    }
+
+    pub(crate) fn verifies_each_pass(&self) -> bool {
+        self.verifies_each_pass
     }
 
     /// Whether two compilers differ at most in the values of their options.
@@ -141,16 +162,18 @@ impl Compiler {
         target: TargetInfo,
     ) -> Result<TypedKernel> {
         let typing = Typing::new(self, options, target);
-        let root = typing.entry_point(function, arguments)?;
+        let root = guard_types(|| typing.entry_point(function, arguments))?;
         let functions = typing.into_functions();
         let (compiler, arguments, options) = (self.clone(), arguments.to_vec(), options.clone());
-        Ok(TypedKernel { compiler, arguments, options, target, functions, root })
+        let function = function.clone();
+        Ok(TypedKernel { compiler, function, arguments, options, target, functions, root })
     }
 }
 
 /// A function with a type for every value, and with all that it calls.
 pub struct TypedKernel {
     compiler: Arc<Compiler>,
+    function: FunctionRef,
     arguments: Vec<Type>,
     options: Options,
     target: TargetInfo,
@@ -159,6 +182,11 @@ pub struct TypedKernel {
 }
 
 impl TypedKernel {
+    /// The compiler that typed it.
+    pub fn compiler(&self) -> &Arc<Compiler> {
+        &self.compiler
+    }
+
     /// The types of its arguments.
     pub fn arguments(&self) -> &[Type] {
         &self.arguments
@@ -181,8 +209,7 @@ impl TypedKernel {
 
     /// The same function, typed for the same arguments with other options.
     pub fn retyped(&self, options: &Options) -> Result<Self> {
-        let function = FunctionRef(Arc::new(self.root.ir.clone()));
-        self.compiler.infer(&function, &self.arguments, options, self.target)
+        self.compiler.infer(&self.function, &self.arguments, options, self.target)
     }
 
     /// The untyped IR of the function itself.
@@ -204,7 +231,7 @@ impl TypedKernel {
         self.reachable().iter().flat_map(|function| function.warnings.clone()).collect()
     }
 
-    /// Lowers it as a kernel and runs core's passes.
+    /// Lowers it as a kernel and runs the passes.
     pub fn lower(&self, specialization: Specialization) -> Result<Draft> {
         let result = self.result();
         if !matches!(result.only_value(), Some(Constant::None)) {
@@ -219,15 +246,27 @@ impl TypedKernel {
     /// Lowers a function that may return a value. Its last parameter before the hidden ones is
     /// then a pointer to where the result goes.
     pub fn lower_entry(&self, specialization: Specialization) -> Result<Draft> {
+        self.lower_observed(specialization, &mut |_, _| {})
+    }
+
+    /// Like [`lower_entry`](Self::lower_entry), showing the draft to an observer after each pass.
+    pub fn lower_observed(
+        &self,
+        specialization: Specialization,
+        observer: Observer<'_>,
+    ) -> Result<Draft> {
         let typing =
             Typing::resume(&self.compiler, &self.options, self.target, self.functions.clone());
-        let writer = lowering::kernel(&typing, &self.root, &self.arguments, specialization)?;
+        let writer =
+            guard_types(|| lowering::kernel(&typing, &self.root, &self.arguments, specialization))?;
         if specialization.small && !writer.draft.specialization.small {
             // It captures an array that is not small.
-            return self.lower_entry(Specialization { small: false, ..specialization });
+            return self
+                .lower_observed(Specialization { small: false, ..specialization }, observer);
         }
-        passes::finish(writer, &self.compiler, self.target)
-            .map_err(|error| error.at(&self.root.ir.span))
+        let context =
+            PassContext { compiler: &self.compiler, options: &self.options, target: self.target };
+        pipeline::finish(writer, &context, observer).map_err(|error| error.at(&self.root.ir.span))
     }
 }
 
@@ -238,4 +277,10 @@ impl std::fmt::Display for TypedKernel {
             self.reachable().iter().map(|typed| typed.ir.render(&**typed)).collect();
         f.write_str(&texts.join("\n"))
     }
+}
+
+/// Core calls the methods of a [`TypeKind`](crate::TypeKind), such as `Display`, and those of a
+/// function's source, from too many places to guard each. This catches their panics.
+fn guard_types<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_panic("a method of one of the kernel's types or functions", step)?
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use treadle_ir::{Diagnostic, ErrorKind, Name};
 use treadle_runtime::{Role, Scalar};
 
-use crate::draft::{Register, Registers};
+use crate::draft::{Register, RegisterType, Registers};
+use crate::registry::guard;
 use crate::{Builder, Compiler, Result, Type, Value, limits};
 
 /// What an extension says of a type: its members in order. In memory they are laid out as in C,
@@ -20,7 +21,7 @@ pub struct Model {
 
 #[derive(Clone)]
 enum Member {
-    Scalar(Scalar, Role),
+    Register(RegisterType, Role),
     Value(Type),
 }
 
@@ -49,13 +50,20 @@ impl Model {
     /// Adds a scalar.
     #[must_use]
     pub fn scalar(self, name: &str, scalar: Scalar) -> Self {
-        self.with(name, Member::Scalar(scalar, Role::Plain))
+        self.with(name, Member::Register(scalar.into(), Role::Plain))
+    }
+
+    /// Adds a vector, or a register of an opaque MLIR type. Such a value cannot be an argument of a
+    /// kernel or of a recursive function, and an opaque one is in memory only by a [`Storage`].
+    #[must_use]
+    pub fn register(self, name: &str, ty: RegisterType) -> Self {
+        self.with(name, Member::Register(ty, Role::Plain))
     }
 
     /// Adds a 64-bit integer that the compiler may specialise on, as its role says.
     #[must_use]
     pub fn size(self, name: &str, role: Role) -> Self {
-        self.with(name, Member::Scalar(Scalar::I64, role))
+        self.with(name, Member::Register(Scalar::I64.into(), role))
     }
 
     /// Adds a value of another type.
@@ -95,10 +103,34 @@ pub trait Storage: Send + Sync + 'static {
     ) -> Result<()>;
 }
 
+/// An extension's storage, whose panics name that extension and not the lowering that loads.
+struct GuardedStorage(Name, Arc<dyn Storage>);
+
+impl Storage for GuardedStorage {
+    fn size_and_align(&self) -> (u64, u64) {
+        self.1.size_and_align()
+    }
+
+    fn load(&self, builder: &mut Builder<'_>, pointer: Register, align: u64) -> Result<Registers> {
+        guard(&self.0, || self.1.load(builder, pointer, align))?
+    }
+
+    fn store(
+        &self,
+        builder: &mut Builder<'_>,
+        pointer: Register,
+        align: u64,
+        value: &Value,
+    ) -> Result<()> {
+        guard(&self.0, || self.1.store(builder, pointer, align, value))?
+    }
+}
+
 /// A [`Model`] with its members flattened and placed.
 #[derive(Clone, Default)]
 pub struct Layout {
-    /// The scalars of a value.
+    /// The scalars of a value. A vector or an opaque register counts as a pointer here; see
+    /// [`register_types`](Self::register_types).
     pub scalars: Vec<Scalar>,
     /// The role of each scalar.
     pub roles: Vec<Role>,
@@ -109,6 +141,7 @@ pub struct Layout {
     /// The alignment in memory.
     pub align: u64,
     pub(crate) storage: Option<Arc<dyn Storage>>,
+    types: Vec<RegisterType>,
 }
 
 /// Where a member is.
@@ -125,6 +158,16 @@ pub struct MemberLayout {
 }
 
 impl Layout {
+    /// The full type of each register of a value.
+    pub fn register_types(&self) -> &[RegisterType] {
+        &self.types
+    }
+
+    /// The first register that is a vector or opaque, if there is one.
+    pub fn non_scalar(&self) -> Option<RegisterType> {
+        self.types.iter().copied().find(|ty| ty.as_scalar().is_none())
+    }
+
     /// The member with this name.
     pub fn member(&self, name: &str) -> Option<&MemberLayout> {
         self.members.iter().find(|member| *member.name == *name)
@@ -145,7 +188,8 @@ impl Compiler {
             .registry
             .winner(self.registry.models.get(&ty.family()), || format!("a model of {ty}"))?;
         let missing = || Diagnostic::new(ErrorKind::Extension, format!("{ty} has no data model"));
-        let model = entry.ok_or_else(missing)?.run(|model| model(ty))??;
+        let entry = entry.ok_or_else(missing)?;
+        let model = entry.run(|model| model(ty))??;
         *members += model.members.len();
         if *members > limits::MEMBERS_OF_A_VALUE {
             return Err(limits::exceeded(
@@ -157,14 +201,18 @@ impl Compiler {
         for (name, member) in model.members {
             let start = layout.scalars.len();
             let (ty, size, align) = match member {
-                Member::Scalar(scalar, role) => {
-                    layout.scalars.push(scalar);
+                Member::Register(ty, role) => {
+                    layout.scalars.push(Register::zero(ty).scalar());
+                    layout.types.push(ty);
                     layout.roles.push(role);
-                    (None, scalar.bytes(), scalar.bytes())
+                    // As in LLVM, a vector is aligned to its size rounded up to a power of two.
+                    let bytes = ty.bytes().map_or(1, u64::next_power_of_two);
+                    (None, bytes, bytes)
                 }
                 Member::Value(ty) => {
                     let inner = self.layout_within(&ty, depth, members)?;
                     layout.scalars.extend(inner.scalars);
+                    layout.types.extend(inner.types);
                     layout.roles.extend(inner.roles);
                     (Some(ty), inner.size, inner.align)
                 }
@@ -186,8 +234,8 @@ impl Compiler {
         }
         layout.size = layout.size.next_multiple_of(layout.align);
         if let Some(storage) = model.storage {
-            (layout.size, layout.align) = storage.size_and_align();
-            layout.storage = Some(storage);
+            (layout.size, layout.align) = guard(&entry.extension, || storage.size_and_align())?;
+            layout.storage = Some(Arc::new(GuardedStorage(entry.extension.clone(), storage)));
         }
         if !layout.align.is_power_of_two() {
             let problem = format!("the alignment of {ty}, {}, is not a power of two", layout.align);

@@ -8,12 +8,14 @@ pub use treadle_runtime::{
 };
 
 pub use crate::draft::{
-    AtomicOp, Attribute, Effects, Emit, GenericOp, Global, GlobalContents, IntoRegister,
-    MemoryAccess, Register, Registers, ResultType,
+    AccessKind, AtomicOp, Attribute, DeclaredAccess, Effects, Emit, FenceScope, GenericOp, Global,
+    GlobalContents, IntoRegister, LaunchAttribute, MemoryAccess, Op, OpDeclaration, OpKind,
+    Register, RegisterType, Registers, ResultType, Uniformity, Writer,
 };
 pub use crate::{
     Allocation, BoundType, Boxing, Builder, Call, ClassType, Compiler, ConstantType, Conversion,
-    Extension, Layout, Message, Model, Operand, Options, Place, Query, Registry, Rejection,
-    Resolved, Result, Shortcut, Signature, Storage, Type, TypeKind, Typing, Value, host_constant,
-    inventory, keys, limits, reject,
+    DefaultExtension, Extension, LaunchContext, Layout, Message, Model, Operand, Options,
+    PassContext, PassStage, Place, Query, Registry, Rejection, Resolved, Result, Shortcut,
+    Signature, Storage, Type, TypeKind, Typing, Value, host_constant, inventory, keys, limits,
+    reject,
 };

@@ -6,7 +6,7 @@ use crate::{Options, Result};
 /// What lowerings may know about the back end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TargetInfo {
-    /// The name under which lowerings are registered for it: `cuda` or `cpu`.
+    /// The name under which lowerings and expansions are registered for it, such as `cuda` or `cpu`.
     pub name: &'static str,
     /// The CUDA compute capability that it has or models, as (major, minor).
     pub compute_capability: (u32, u32),

@@ -16,7 +16,9 @@ use treadle_nvptx::NvptxTarget;
 use treadle_runtime::{DType, Error, Space};
 use treadle_structs::{RecordType, StructType};
 
-use crate::{Backend, Kernel, render};
+use crate::dump::dump;
+use crate::loading::shared_memory_carveout;
+use crate::{Backend, Kernel};
 
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
@@ -59,7 +61,10 @@ pub fn compile(
         compute_capability: gpu.info().compute_capability,
         max_registers: options.max_registers,
         line_info: options.lineinfo,
-        shared_memory_carveout: kernel.options().shared_memory_carveout,
+        shared_memory_carveout: shared_memory_carveout(
+            kernel.options(),
+            &typed.lower(Specialization::TYPICAL)?,
+        ),
         variants: variants(&typed, gpu)?,
         host: with_host_code.then(host_code).transpose()?,
     })
@@ -85,7 +90,16 @@ fn variants(typed: &TypedKernel, target: &dyn Target) -> Result<Vec<Variant>> {
                 let reason = "it captures a device array, which only this process has";
                 return Err(refuse(typed, reason).note("pass the array as an argument"));
             }
-            render::dump(typed, &draft, target);
+            if let Some(name) = draft.hidden_parameters().next() {
+                return Err(refuse(
+                    typed,
+                    &format!("only an extension can fill its hidden parameter '{name}'"),
+                ));
+            }
+            if let Some((name, _)) = draft.link_inputs().next() {
+                return Err(refuse(typed, &format!("it is linked with {name}")));
+            }
+            dump(typed, draft.specialization, target);
             let Specialization { small, disjoint, .. } = draft.specialization;
             let (code, plan) = (target.compile(&draft)?.into(), draft.plan.into());
             variants.push(Variant {

@@ -34,6 +34,9 @@ pub(crate) const TARGET: Variable<TargetName> = Variable {
 /// Whether kernels on the CPU run under the checker.
 pub(crate) const CHECK: Variable<bool> = switch("TREADLE_CHECK");
 
+/// Whether the draft is verified after every pass, and not only after those of third parties.
+pub(crate) const VERIFY: Variable<bool> = switch("TREADLE_VERIFY");
+
 pub(crate) const CACHE: Variable<bool> = switch("TREADLE_CACHE");
 
 pub(crate) const CACHE_BYTES: Variable<u64> = Variable {
@@ -76,6 +79,7 @@ impl<T> Variable<T> {
 pub fn validate() -> Result<(), Error> {
     TARGET.read()?;
     CHECK.read()?;
+    VERIFY.read()?;
     CACHE.read()?;
     CACHE_BYTES.read()?;
     CPU_THREADS.read().map(drop)

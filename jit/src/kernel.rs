@@ -3,15 +3,15 @@
 use std::sync::{Arc, PoisonError, RwLock};
 
 use smallvec::SmallVec;
-use treadle_core::draft::Draft;
 use treadle_core::ir::{Constant, FunctionRef, ParameterKind};
-use treadle_core::{Compiler, Cost, Options, Specialization, Type, Typing};
+use treadle_core::{Compiler, Cost, Options, Platform, Specialization, Type, Typing};
 use treadle_driver::LinkInput;
 use treadle_frontend::Module;
 use treadle_runtime::{Arguments, HostValue, LaunchShape, Stream};
 
+use crate::destination::Destination;
+use crate::dispatch_cache::DispatchCache;
 use crate::overload::Effort;
-use crate::routes::Routes;
 use crate::signature::admitting_unaligned;
 use crate::{Backend, Error, Overload, Prepared, checking, standard_compiler};
 
@@ -32,33 +32,20 @@ pub struct KernelOptions {
     pub uncached: bool,
 }
 
-impl KernelOptions {
-    /// What they link a draft with, and what its lowerings have given it to keep for that.
-    pub fn link_for(&self, draft: &Draft) -> Vec<LinkInput> {
-        let mut link = self.link.clone();
-        for input in draft.owners.iter().filter_map(|owner| owner.downcast_ref::<LinkInput>()) {
-            if !link.contains(input) {
-                link.push(input.clone());
-            }
-        }
-        link
-    }
-}
-
 /// A function to be launched. It is compiled for each list of argument types when first needed.
 pub struct Kernel {
     compiler: Arc<Compiler>,
     function: FunctionRef,
     options: Arc<KernelOptions>,
     overloads: RwLock<Vec<Arc<Overload>>>,
-    routes: Routes,
+    dispatched: DispatchCache,
 }
 
 impl Kernel {
     /// A kernel of any function, compiled by any compiler.
     pub fn new(compiler: Arc<Compiler>, function: FunctionRef, options: KernelOptions) -> Self {
-        let (overloads, routes) = Default::default();
-        Self { compiler, function, options: options.into(), overloads, routes }
+        let (overloads, dispatched) = Default::default();
+        Self { compiler, function, options: options.into(), overloads, dispatched }
     }
 
     /// The function with this name in the text of a Python file, for the standard compiler.
@@ -116,6 +103,28 @@ impl Kernel {
             .expect("what is missing gets compiled"))
     }
 
+    /// Launches it on any platform, on the default stream.
+    pub fn launch_on(
+        &self,
+        platform: &Platform,
+        shape: LaunchShape,
+        values: &[HostValue],
+    ) -> Result<(), Error> {
+        self.prepare_on(platform, shape, values)?.launch(Stream::default())
+    }
+
+    /// A launch on any platform, compiling what it needs.
+    pub fn prepare_on(
+        &self,
+        platform: &Platform,
+        shape: LaunchShape,
+        values: &[HostValue],
+    ) -> Result<Prepared, Error> {
+        Ok(self
+            .select(platform, shape, values, Effort::Load)?
+            .expect("what is missing gets compiled"))
+    }
+
     /// A launch with these arguments, if nothing has to be compiled for it.
     pub fn ready(
         &self,
@@ -128,7 +137,7 @@ impl Kernel {
 
     fn select(
         &self,
-        backend: &Backend,
+        backend: &impl Destination,
         shape: LaunchShape,
         values: &[HostValue],
         effort: Effort,
@@ -136,7 +145,7 @@ impl Kernel {
         shape.check()?;
         let mut arguments = Box::<Arguments>::default();
         let overload =
-            match self.routes.follow(backend, self.is_checked(backend), values, &mut arguments) {
+            match self.dispatched.find(backend, self.is_checked(backend), values, &mut arguments) {
                 None => self.dispatch(backend, shape, values, effort, &mut arguments)?,
                 known => known,
             };
@@ -146,7 +155,7 @@ impl Kernel {
     /// Asks the extensions for the types of some values, finds their overload and unboxes them.
     fn dispatch(
         &self,
-        backend: &Backend,
+        backend: &impl Destination,
         shape: LaunchShape,
         values: &[HostValue],
         effort: Effort,
@@ -170,14 +179,14 @@ impl Kernel {
                 .unbox(ty, value, arguments)
                 .map_err(|reason| self.bad_argument(index, &reason))?;
         }
-        self.routes.remember(&self.compiler, &own, &overload);
+        self.dispatched.remember(&self.compiler, &own, &overload);
         Ok(Some(overload))
     }
 
     /// The types that some arguments are passed as: their own, or the nearest signature's.
     fn declared_types<'a>(
         &self,
-        backend: &Backend,
+        backend: &impl Destination,
         signatures: &'a [Vec<Type>],
         own: &'a [Type],
         values: &[HostValue],
@@ -189,7 +198,11 @@ impl Kernel {
         if let ([only], Some(_)) = (signatures, counted.clone().next()) {
             return Ok(only); // Unboxing says which argument does not fit.
         }
-        let typing = Typing::new(&self.compiler, &self.options.compile, backend.target()?.info());
+        let typing = Typing::new(
+            &self.compiler,
+            &self.options.compile,
+            backend.to_platform()?.target().info(),
+        );
         let cost = |signature: &[Type]| -> Option<Cost> {
             own.iter().zip(signature).map(|(from, to)| typing.conversion(from, to)).collect()
         };
@@ -231,12 +244,12 @@ impl Kernel {
         self.find(backend, types).map_or_else(|| self.add(backend, types, None), Ok)
     }
 
-    fn is_checked(&self, backend: &Backend) -> bool {
+    fn is_checked(&self, backend: &impl Destination) -> bool {
         let asked = || self.options.compile.check || checking::is_asked_for();
-        matches!(backend, Backend::Cpu(_)) && asked()
+        backend.can_check() && asked()
     }
 
-    fn find(&self, backend: &Backend, types: &[Type]) -> Option<Arc<Overload>> {
+    fn find(&self, backend: &impl Destination, types: &[Type]) -> Option<Arc<Overload>> {
         let check = self.is_checked(backend);
         let overloads = self.overloads.read().unwrap_or_else(PoisonError::into_inner);
         overloads.iter().find(|overload| overload.serves(backend, types, check)).cloned()
@@ -245,17 +258,23 @@ impl Kernel {
     /// No lock is held while compiling, since extensions may call back into their own language.
     fn add(
         &self,
-        backend: &Backend,
+        backend: &impl Destination,
         types: &[Type],
         block: Option<[u32; 3]>,
     ) -> Result<Arc<Overload>, Error> {
         let check = self.is_checked(backend);
-        let (target, options) =
-            (backend.target()?, Options { check, ..self.options.compile.clone() });
-        let typed = self.compiler.infer(&self.function, types, &options, target.info())?;
+        let (platform, options) =
+            (backend.to_platform()?, Options { check, ..self.options.compile.clone() });
+        let typed =
+            self.compiler.infer(&self.function, types, &options, platform.target().info())?;
         let first = Specialization { block, naturals: u64::MAX, ..Specialization::TYPICAL };
-        let overload =
-            Arc::new(Overload::new(backend.clone(), target, typed, self.options.clone(), first)?);
+        let overload = Arc::new(Overload::new(
+            backend.backend().cloned(),
+            platform,
+            typed,
+            self.options.clone(),
+            first,
+        )?);
         let mut overloads = self.overloads.write().unwrap_or_else(PoisonError::into_inner);
         if let Some(earlier) = overloads.iter().find(|other| other.serves(backend, types, check)) {
             return Ok(earlier.clone());

@@ -32,7 +32,11 @@ impl Prepared {
             layout: &self.layout,
             arguments: &mut self.arguments,
         };
-        Ok(loaded(&self.variant).launch(launch).inspect_err(checking::log)?)
+        let (variant, kernel) = (&self.variant, loaded(&self.variant));
+        match &variant.extras {
+            None => Ok(kernel.launch(launch).inspect_err(checking::log)?),
+            Some(extras) => extras.launch(&variant.draft, &**kernel, launch),
+        }
     }
 
     /// Makes the launch wait for its kernel, and then do something.
@@ -43,11 +47,12 @@ impl Prepared {
         self.arguments.write_backs.push(Box::new(action));
     }
 
-    /// Whether launching waits for the kernel to finish.
+    /// Whether launching may wait for the kernel to finish.
     pub fn waits(&self) -> bool {
         let on_host = |buffer: &treadle_runtime::Buffer| buffer.array.residence.is_host();
         let on_gpu = (&**self.loaded() as &dyn std::any::Any).downcast_ref::<CudaKernel>();
         on_gpu.is_none_or(CudaKernel::is_synchronous)
+            || self.variant.extras.as_ref().is_some_and(|extras| extras.hidden_parameters > 0)
             || !self.arguments.write_backs.is_empty()
             || self.arguments.buffers.iter().any(on_host)
     }

@@ -23,14 +23,18 @@ mod build_id;
 pub mod cache;
 mod checking;
 pub mod cli;
+mod destination;
+mod dispatch_cache;
+mod dump;
 pub mod environment;
 mod error;
+mod extras;
 mod kernel;
 mod launch;
+mod loading;
 mod overload;
 mod remarks;
 mod render;
-mod routes;
 mod signature;
 mod standard;
 
@@ -39,7 +43,7 @@ pub use error::Error;
 pub use kernel::{Kernel, KernelOptions};
 pub use launch::Prepared;
 pub use overload::{Overload, Variant};
-pub use render::{Form, render};
+pub use render::{Form, View, render};
 pub use signature::{KernelSignature, parse_signature, parse_type};
 pub use standard::standard_compiler;
 #[allow(deprecated)]
@@ -47,11 +51,12 @@ pub use treadle_core::runtime::DeviceBuffer;
 pub use treadle_core::runtime::{
     DeviceArray, HostValue, LaunchShape, MemoryReport, MemoryUse, Stream,
 };
-pub use treadle_core::{Compiler, Options, Specialization, Target, Type};
+pub use treadle_core::{Compiler, Options, Platform, Specialization, Target, Type};
 pub use treadle_cpu::CpuTarget;
 pub use treadle_nvptx::NvptxTarget;
 pub use {
     treadle_array as array, treadle_builtins as builtins, treadle_core as core, treadle_cpu as cpu,
-    treadle_driver as driver, treadle_frontend as frontend, treadle_nvptx as nvptx,
-    treadle_ragged as ragged, treadle_random as random, treadle_structs as structs,
+    treadle_cuda as cuda, treadle_driver as driver, treadle_frontend as frontend,
+    treadle_nvptx as nvptx, treadle_ragged as ragged, treadle_random as random,
+    treadle_structs as structs,
 };

@@ -1,16 +1,16 @@
 //! A kernel typed for one list of argument types, and its variants for different launches.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
 
 use treadle_core::draft::Draft;
-use treadle_core::{Specialization, Target, Type, TypedKernel};
-use treadle_cpu::CpuTarget;
-use treadle_driver::LoadOptions;
-use treadle_nvptx::NvptxTarget;
+use treadle_core::{Platform, Specialization, Target, Type, TypedKernel};
 use treadle_runtime::{Arguments, LaunchPlan, LaunchShape, LoadedKernel};
 
-use crate::{Backend, Error, KernelOptions, Prepared, cache, render};
+use crate::destination::Destination;
+use crate::dump::dump;
+use crate::extras::LaunchExtras;
+use crate::{Backend, Error, KernelOptions, Prepared, cache, loading};
 
 /// How many block shapes get code of their own. Later ones share code that assumes none.
 const SPECIALIZED_BLOCK_SHAPES: usize = 4;
@@ -22,29 +22,16 @@ pub(crate) enum Effort {
     Load,
 }
 
-impl Backend {
-    /// The back end that compiles for this device.
-    pub fn target(&self) -> treadle_core::Result<Box<dyn Target>> {
-        Ok(match self {
-            Self::Cpu(_) => Box::new(CpuTarget),
-            Self::Cuda(gpu) => {
-                let [chip, ptx] =
-                    [gpu.compute_capability(), gpu.ptx_version()].map(|v| (v.major, v.minor));
-                Box::new(NvptxTarget::new(chip, Some(ptx))?)
-            }
-        })
-    }
-}
-
 /// A kernel typed for one list of argument types, on one device.
 pub struct Overload {
-    backend: Backend,
-    target: Box<dyn Target>,
+    /// The built-in back end that it was compiled for, unless its platform is a third party's.
+    pub(crate) backend: Option<Backend>,
+    platform: Platform,
     typed: TypedKernel,
     options: Arc<KernelOptions>,
     first: Arc<Variant>,
     /// The integer parameters that are still assumed to be small and not negative.
-    naturals: AtomicU64,
+    small_integers: AtomicU64,
     later: RwLock<Vec<Arc<Variant>>>,
 }
 
@@ -56,16 +43,25 @@ pub struct Variant {
     /// What the host needs to launch it.
     pub plan: Arc<LaunchPlan>,
     pub(crate) loaded: OnceLock<Arc<dyn LoadedKernel>>,
+    /// What its launches need beside their arguments. Most variants need nothing.
+    pub(crate) extras: Option<LaunchExtras>,
 }
 
 impl Variant {
-    fn lower(typed: &TypedKernel, specialization: Specialization) -> Result<Arc<Self>, Error> {
-        let draft = typed.lower(specialization)?;
+    fn lower(
+        typed: &TypedKernel,
+        specialization: Specialization,
+        platform: &Platform,
+    ) -> Result<Arc<Self>, Error> {
+        let draft = typed
+            .lower(specialization)
+            .inspect_err(|_| dump(typed, specialization, platform.target()))?;
         let specialization =
             Specialization { naturals: draft.specialization.naturals, ..specialization };
         Ok(Arc::new(Self {
             specialization,
             plan: draft.plan.clone().into(),
+            extras: LaunchExtras::of(&draft, typed.compiler(), platform),
             draft,
             loaded: OnceLock::new(),
         }))
@@ -74,34 +70,49 @@ impl Variant {
 
 impl Overload {
     pub(crate) fn new(
-        backend: Backend,
-        target: Box<dyn Target>,
+        backend: Option<Backend>,
+        platform: Platform,
         typed: TypedKernel,
         options: Arc<KernelOptions>,
         first: Specialization,
     ) -> Result<Self, Error> {
         crate::environment::validate()?;
-        let first = Variant::lower(&typed, first)?;
-        let naturals = first.specialization.naturals.into();
-        Ok(Self { backend, target, typed, options, first, naturals, later: RwLock::default() })
+        let first = Variant::lower(&typed, first, &platform)?;
+        let small_integers = first.specialization.naturals.into();
+        Ok(Self {
+            backend,
+            platform,
+            typed,
+            options,
+            first,
+            small_integers,
+            later: RwLock::default(),
+        })
     }
 
-    pub(crate) fn serves(&self, backend: &Backend, types: &[Type], check: bool) -> bool {
-        self.typed.arguments() == types && self.runs_on(backend, check)
+    pub(crate) fn serves(&self, on: &impl Destination, types: &[Type], check: bool) -> bool {
+        self.typed.arguments() == types && self.runs_on(on, check)
     }
 
-    pub(crate) fn runs_on(&self, backend: &Backend, check: bool) -> bool {
-        self.backend == *backend && self.typed.options().check == check
+    pub(crate) fn runs_on(&self, on: &impl Destination, check: bool) -> bool {
+        on.has_compiled(self) && self.typed.options().check == check
     }
 
-    /// Its device.
+    /// Its built-in back end. One compiled with [`Kernel::launch_on`](crate::Kernel::launch_on) has
+    /// none and gives the CPU's; see [`platform`](Self::platform).
     pub fn backend(&self) -> &Backend {
-        &self.backend
+        static HOST: LazyLock<Backend> = LazyLock::new(Backend::cpu);
+        self.backend.as_ref().unwrap_or_else(|| &HOST)
+    }
+
+    /// Its target and its device.
+    pub fn platform(&self) -> &Platform {
+        &self.platform
     }
 
     /// The back end that compiles it.
     pub fn target(&self) -> &dyn Target {
-        &*self.target
+        self.platform.target()
     }
 
     /// Its types.
@@ -136,7 +147,7 @@ impl Overload {
         if known.is_some() || effort == Effort::None {
             return Ok(known);
         }
-        let variant = Variant::lower(&self.typed, wanted)?;
+        let variant = Variant::lower(&self.typed, wanted, &self.platform)?;
         let mut later = self.later.write().unwrap_or_else(PoisonError::into_inner);
         if find(&later).is_none() {
             later.push(variant);
@@ -163,14 +174,14 @@ impl Overload {
 
     /// The integer parameters to specialise on. A launch that has other values in some drops those,
     /// and the next that does drops all.
-    fn naturals_to_assume(&self, observed: u64) -> u64 {
-        let assumed = self.naturals.load(Ordering::Relaxed);
+    fn small_integers_to_assume(&self, observed: u64) -> u64 {
+        let assumed = self.small_integers.load(Ordering::Relaxed);
         if assumed & !observed == 0 {
             return assumed;
         }
         let kept =
             if assumed == self.first.specialization.naturals { assumed & observed } else { 0 };
-        self.naturals.fetch_and(kept, Ordering::Relaxed) & kept
+        self.small_integers.fetch_and(kept, Ordering::Relaxed) & kept
     }
 
     /// The launch, on the variant whose assumptions it meets.
@@ -181,9 +192,10 @@ impl Overload {
         effort: Effort,
     ) -> Result<Option<Prepared>, Error> {
         let plan = &self.first.plan;
-        if arguments.words.len() != plan.parameters.len() {
-            let (types, found, wanted) =
-                (self.typed.arguments(), arguments.words.len(), plan.parameters.len());
+        let hidden = self.first.extras.as_ref().map_or(0, |extras| extras.hidden_parameters);
+        let (found, wanted) = (arguments.words.len(), plan.parameters.len() - hidden);
+        if found != wanted {
+            let types = self.typed.arguments();
             let problem = format!(
                 "the boxing of {types:?} gives {found} scalars, but their models have {wanted}"
             );
@@ -193,7 +205,7 @@ impl Overload {
         let small = shape.is_small() && arguments.are_small(plan.parameters.iter().map(|p| p.role));
         let mut wanted = Specialization {
             small,
-            naturals: self.naturals_to_assume(arguments.naturals()),
+            naturals: self.small_integers_to_assume(arguments.naturals()),
             block: self.block_to_assume(shape.block),
             ..Specialization::TYPICAL
         };
@@ -204,10 +216,10 @@ impl Overload {
                 continue;
             }
             arguments.check_writable(&variant.plan)?;
+            variant.extras.as_ref().map_or(Ok(()), |extras| extras.check(&plan.name, &shape))?;
             let layout =
-                variant.plan.layout(&shape, &arguments.words, &self.backend.device().limits())?;
-            if !wanted.scratch && layout.needs_scratch() && matches!(self.backend, Backend::Cuda(_))
-            {
+                variant.plan.layout(&shape, &arguments.words, &self.platform.device().limits())?;
+            if !wanted.scratch && layout.needs_scratch() && self.target().info().is_gpu() {
                 wanted.scratch = true;
                 continue;
             }
@@ -221,12 +233,13 @@ impl Overload {
 
     /// A variant's code, from the disk cache or the back end.
     pub fn code(&self, variant: &Variant) -> Result<Vec<u8>, Error> {
-        render::dump(&self.typed, &variant.draft, self.target());
-        let compile = || self.target.compile(&variant.draft);
+        dump(&self.typed, variant.specialization, self.target());
+        let compile = || self.target().compile(&variant.draft);
         if self.options.uncached {
             return Ok(compile()?);
         }
-        Ok(cache::get_or_make(&(self.target.fingerprint(), &variant.draft), compile)?)
+        let passes = self.typed.compiler().pass_names()?;
+        Ok(cache::get_or_make(&(self.target().fingerprint(), passes, &variant.draft), compile)?)
     }
 
     /// A variant, compiled and loaded on the device.
@@ -237,26 +250,7 @@ impl Overload {
 
     #[cold]
     fn load_anew<'v>(&self, variant: &'v Variant) -> Result<&'v Arc<dyn LoadedKernel>, Error> {
-        let (code, plan, options) = (self.code(variant)?, variant.plan.clone(), &self.options);
-        let loaded: Arc<dyn LoadedKernel> = match &self.backend {
-            Backend::Cpu(_) => self.backend.device().load(&code, plan)?,
-            Backend::Cuda(gpu) => {
-                let how = LoadOptions {
-                    link: options.link_for(&variant.draft),
-                    max_registers: options.compile.max_registers,
-                    line_info: options.compile.lineinfo,
-                    synchronous: options.compile.debug,
-                };
-                let kernel = gpu.load_with(&code, plan, &how)?;
-                options
-                    .max_dynamic_shared_memory
-                    .map_or(Ok(()), |bytes| kernel.allow_dynamic_shared(bytes))?;
-                options
-                    .shared_memory_carveout
-                    .map_or(Ok(()), |share| kernel.prefer_shared_carveout(share))?;
-                kernel
-            }
-        };
+        let loaded = loading::load(&self.platform, &self.code(variant)?, variant, &self.options)?;
         Ok(variant.loaded.get_or_init(|| loaded))
     }
 }

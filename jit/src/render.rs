@@ -1,14 +1,11 @@
 //! Any stage of compilation as text: for people, for dumps and for snapshot tests.
 
-use std::path::Path;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use treadle_core::draft::Draft;
-use treadle_core::ir::FunctionRef;
+use treadle_core::ir::{Diagnostic, ErrorKind, FunctionRef};
 use treadle_core::{Compiler, Options, Result, Specialization, Stage, Target, Type, TypedKernel};
-
-/// The folder that every stage of every compiled kernel is written to, if it is set.
-const DUMP_VARIABLE: &str = "TREADLE_DUMP";
 
 /// A stage of compilation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +54,68 @@ impl Form {
     }
 }
 
+/// A way to show a kernel: a [`Form`], or its draft.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum View {
+    /// A stage before or after the draft.
+    Form(Form),
+    /// The finished draft, as the back end gets it.
+    Draft,
+    /// The draft after the pass with this name, or after `lowering`.
+    DraftAfter(String),
+}
+
+impl From<Form> for View {
+    fn from(form: Form) -> Self {
+        Self::Form(form)
+    }
+}
+
+/// Reads a form's [name](Form::name), `draft`, or `draft:PASS`.
+impl FromStr for View {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match (Form::from_name(name), name.strip_prefix("draft:")) {
+            (Some(form), _) => Ok(Self::Form(form)),
+            (_, Some(pass)) => Ok(Self::DraftAfter(pass.into())),
+            _ if name == "draft" => Ok(Self::Draft),
+            _ => Err(format!(
+                "there is no stage {name:?}; the stages are ir, typed, draft, draft:PASS, mlir, llvm and ptx"
+            )),
+        }
+    }
+}
+
+impl View {
+    /// A typed function in this view, lowered for some launches if the view needs that.
+    pub fn of(
+        &self,
+        typed: &TypedKernel,
+        assumed: Specialization,
+        target: &dyn Target,
+    ) -> Result<String> {
+        match self {
+            Self::Form(form @ (Form::Ir | Form::Typed)) => {
+                form.of(typed, &Draft::default(), target)
+            }
+            Self::Form(form) => form.of(typed, &typed.lower_entry(assumed)?, target),
+            Self::Draft => Ok(typed.lower_entry(assumed)?.to_string()),
+            Self::DraftAfter(wanted) => {
+                let (mut steps, outcome) = drafts(typed, assumed);
+                if let Some(index) = steps.iter().position(|(pass, _)| pass == wanted) {
+                    return Ok(steps.swap_remove(index).1);
+                }
+                let ran: Vec<_> = steps.iter().map(|(pass, _)| &**pass).collect();
+                let problem =
+                    format!("no pass named '{wanted}' ran; these did: {}", ran.join(", "));
+                outcome.and(Err(Diagnostic::new(ErrorKind::Unsupported, problem)))
+            }
+        }
+    }
+}
+
 /// A function as one stage shows it for a [typical](Specialization::TYPICAL) launch. The text is
 /// the same on every run, and has no path or address.
 pub fn render(
@@ -65,35 +124,23 @@ pub fn render(
     types: &[Type],
     options: &Options,
     target: &dyn Target,
-    form: Form,
+    view: impl Into<View>,
 ) -> Result<String> {
-    if form == Form::Ir {
+    let view = view.into();
+    if view == View::Form(Form::Ir) {
         return Ok(function.0.ir()?.to_string());
     }
     let typed = compiler.infer(function, types, options, target.info())?;
-    let draft = if form == Form::Typed {
-        Draft::default()
-    } else {
-        typed.lower_entry(Specialization::TYPICAL)?
-    };
-    form.of(&typed, &draft, target)
+    view.of(&typed, Specialization::TYPICAL, target)
 }
 
-/// Writes every stage to the dump folder, if there is one. A stage that fails leaves its error.
-pub(crate) fn dump(typed: &TypedKernel, draft: &Draft, target: &dyn Target) {
-    let Some(folder) = std::env::var_os(DUMP_VARIABLE).filter(|folder| !folder.is_empty()) else {
-        return;
-    };
-    let folder = Path::new(&folder);
-    let variant = crate::cache::digest(&(target.info(), draft)).to_hex();
-    let written = std::fs::create_dir_all(folder).and_then(|()| {
-        Form::ALL.into_iter().try_for_each(|form| {
-            let text = form.of(typed, draft, target).unwrap_or_else(|error| error.to_string());
-            let name = draft.plan.name.replace(|c: char| !c.is_alphanumeric(), "_");
-            std::fs::write(folder.join(format!("{name}-{}.{}", &variant[..8], form.name())), text)
-        })
-    });
-    if let Err(error) = written {
-        eprintln!("treadle: cannot write to {DUMP_VARIABLE} ({}): {error}", folder.display());
-    }
+/// The name of each pass that runs, with the draft that it leaves, and how lowering ends.
+pub(crate) fn drafts(
+    typed: &TypedKernel,
+    assumed: Specialization,
+) -> (Vec<(String, String)>, Result<Draft>) {
+    let mut steps = vec![];
+    let outcome = typed
+        .lower_observed(assumed, &mut |pass, draft| steps.push((pass.into(), draft.to_string())));
+    (steps, outcome)
 }

@@ -22,5 +22,10 @@ use treadle_text as _;
 /// The compiler with the standard extensions, and any others linked into the program.
 pub fn standard_compiler() -> Result<Arc<Compiler>> {
     static COMPILER: OnceLock<Result<Arc<Compiler>>> = OnceLock::new();
-    COMPILER.get_or_init(|| Compiler::discover().map(Arc::new)).clone()
+    let discover = || {
+        let mut compiler = Compiler::discover()?;
+        compiler.verify_each_pass(matches!(crate::environment::VERIFY.read(), Ok(Some(true))));
+        Ok(Arc::new(compiler))
+    };
+    COMPILER.get_or_init(discover).clone()
 }

@@ -69,7 +69,12 @@ impl Arguments {
 
     /// Whether no array that the kernel may write overlaps another argument.
     pub fn are_disjoint(&self, plan: &LaunchPlan) -> bool {
-        let pointers = plan.parameters.iter().filter(|p| p.scalar == crate::Scalar::Pointer);
+        // Hidden parameters that extensions fill come last, and may have no words yet.
+        let pointers = plan
+            .parameters
+            .iter()
+            .take(self.words.len())
+            .filter(|p| p.scalar == crate::Scalar::Pointer);
         if pointers.count() != self.buffers.len() {
             return false; // A bare address could point anywhere.
         }

@@ -37,8 +37,9 @@ fn crates_depend_only_on_what_their_layer_may() {
         ("runtime", allowed(&[], &[]), false),
         ("frontend", allowed(&["ir"], &[]), false),
         ("core", allowed(&["ir", "runtime"], &[]), true),
-        ("extensions", allowed(&["core", "structs-derive"], &extensions), false),
-        ("backends", allowed(&["core", "runtime"], &backends), true),
+        ("passes", allowed(&["core", "runtime"], &[]), false),
+        ("extensions", allowed(&["core", "passes", "structs-derive"], &extensions), false),
+        ("backends", allowed(&["core", "passes", "runtime"], &backends), true),
         ("backends/driver", allowed(&["runtime"], &[]), false),
     ];
     for (folder, allowed, may_use_mlir) in rules {

@@ -1,9 +1,14 @@
 //! What the test modules share.
 
-use treadle_jit::core::Result;
+use std::sync::Arc;
+
 use treadle_jit::core::ir::FunctionRef;
+use treadle_jit::core::{Compiler, Registry, Result};
 use treadle_jit::frontend::Module;
-use treadle_jit::{Form, NvptxTarget, Options, parse_signature, render, standard_compiler};
+use treadle_jit::{
+    Backend, DeviceArray, Error, Form, Kernel, KernelOptions, LaunchShape, NvptxTarget, Options,
+    View, parse_signature, render, standard_compiler,
+};
 
 /// Put ahead of every kernel given to [`kernel`]. It is one line, so a kernel's `def` is line 2.
 const IMPORTS: &str = "import math; import numpy as np; from treadle import cuda, types, float32, \
@@ -33,6 +38,43 @@ pub fn stage(function: &FunctionRef, signature: &str, form: Form) -> Result<Stri
     let compiler = standard_compiler()?;
     let types = parse_signature(&compiler, signature)?.arguments;
     render(&compiler, function, &types, &Options::default(), &sm_90(), form)
+}
+
+/// The kernel in some source, for the standard compiler with one more extension, named `mine`.
+pub fn extended(source: &str, install: impl FnOnce(&mut Registry)) -> Kernel {
+    let mut compiler = Compiler::clone(&standard_compiler().unwrap());
+    compiler.install("mine", "1.0", install).unwrap();
+    Kernel::new(Arc::new(compiler), kernel(source), KernelOptions::default())
+}
+
+/// A view of a kernel for an H100.
+pub fn view(kernel: &Kernel, signature: &str, view: impl Into<View>) -> Result<String> {
+    let types = parse_signature(kernel.compiler(), signature)?.arguments;
+    render(kernel.compiler(), kernel.function(), &types, &kernel.options().compile, &sm_90(), view)
+}
+
+/// What one block of a kernel, on the current device, leaves in its one argument.
+pub fn run(kernel: &Kernel, threads: u32, items: &[i64]) -> Result<Vec<i64>, Error> {
+    run_on(&Backend::current()?, kernel, threads, items)
+}
+
+/// Like [`run`], on the CPU under the checker.
+pub fn run_checked(kernel: &Kernel, threads: u32, items: &[i64]) -> Result<Vec<i64>, Error> {
+    let compile = Options { check: true, ..Options::default() };
+    let options = KernelOptions { compile, ..KernelOptions::default() };
+    let checked = Kernel::new(kernel.compiler().clone(), kernel.function().clone(), options);
+    run_on(&Backend::cpu(), &checked, threads, items)
+}
+
+fn run_on(
+    backend: &Backend,
+    kernel: &Kernel,
+    threads: u32,
+    items: &[i64],
+) -> Result<Vec<i64>, Error> {
+    let mut array = DeviceArray::from_slice(backend, items)?;
+    kernel.launch(backend, LaunchShape::linear(1, threads), &[(&mut array).into()])?;
+    Ok(array.to_vec()?)
 }
 
 /// Holds the MLIR of a kernel to its snapshot.

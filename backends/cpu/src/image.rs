@@ -38,6 +38,8 @@ pub struct AccessSite {
     /// Whether the old contents matter to it.
     pub reads: bool,
     pub writes: bool,
+    /// Whether the checker is told the value that it stores.
+    pub knows_value: bool,
     /// Whether it is atomic or volatile. Two such accesses never race.
     pub is_atomic: bool,
     /// Whether it is atomic and the thread uses the value that it finds.

@@ -20,5 +20,7 @@ mod math;
 mod run;
 mod target;
 
+// The linker drops the registrations of a crate that nothing names.
 pub use device::CpuDevice;
 pub use target::CpuTarget;
+use treadle_passes as _;

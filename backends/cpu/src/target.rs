@@ -1,7 +1,7 @@
 //! Compiles drafts for the host.
 
 use melior::pass::conversion;
-use treadle_core::draft::{Draft, OpKind};
+use treadle_core::draft::Draft;
 use treadle_core::mlir::{Emitted, Flavor, with_module};
 use treadle_core::{Result, Stage, Target, TargetInfo};
 use treadle_llvm::{CodeQuality, Machine, Module, Output};
@@ -46,9 +46,9 @@ impl Target for CpuTarget {
 }
 
 fn optimize(emitted: &mut Emitted<'_>, draft: &Draft) -> Result<Module> {
-    let has_math = draft
-        .ops()
-        .any(|op| matches!(&op.kind, OpKind::Generic(op) if op.name.starts_with("math.")));
+    emitted.prepare_for_conversion()?;
+    // Requested passes may have introduced `math` ops of their own.
+    let has_math = emitted.uses_dialect("math") || draft.mlir_passes().next().is_some();
     emitted.run_passes(|manager| {
         if has_math {
             manager.add_pass(conversion::create_math_to_llvm());

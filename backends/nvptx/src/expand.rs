@@ -20,6 +20,8 @@ use crate::{fastmath, printf};
 /// A dynamic `alloca` aligned to less assembles, and then faults on the GPU.
 const FRAME_ALIGN: u64 = 16;
 
+const FIRST_CHIP_WITH_CLUSTERS: u32 = 90;
+
 /// The size of a module's constant memory.
 const CONSTANT_BANK_BYTES: u64 = 64 * 1024;
 
@@ -35,6 +37,10 @@ pub fn expand(draft: &Draft, architecture: Architecture, flavor: Flavor) -> Resu
         expander.handler.map_or(Ok(()), |handler| handler.finish(&mut writer))?;
     }
     writer.draft.constant_bank = within_constant_bank(draft);
+    if draft.cluster_shape().is_some() && architecture.chip < FIRST_CHIP_WITH_CLUSTERS {
+        let problem = "clusters of blocks need compute capability 9.0 or later";
+        return Err(draft.blame_user(Default::default(), ErrorKind::Unsupported, problem));
+    }
     if is_launched && let Some(kernel) = writer.draft.functions.first_mut() {
         kernel.attributes.extend(launch_bounds(draft, architecture));
     }
@@ -190,14 +196,23 @@ fn launch_bounds(draft: &Draft, architecture: Architecture) -> Attributes {
         (None, Some(block)) => Some(("nvvm.reqntid", Attribute::Sizes(block.map(signed).into()))),
         (None, None) => None,
     };
-    let has_clusters = architecture.chip >= 90;
+    let cluster = draft
+        .cluster_shape()
+        .map(|shape| ("nvvm.cluster_dim", Attribute::Sizes(shape.map(signed).into())));
+    // Nor can it state both an exact and a largest cluster.
+    let bounds_clusters = architecture.chip >= FIRST_CHIP_WITH_CLUSTERS && cluster.is_none();
     let counts = [
         ("nvvm.maxnreg", options.max_registers),
         ("nvvm.minctasm", options.min_blocks_per_multiprocessor),
-        ("nvvm.cluster_max_blocks", options.max_blocks_per_cluster.filter(|_| has_clusters)),
+        ("nvvm.cluster_max_blocks", options.max_blocks_per_cluster.filter(|_| bounds_clusters)),
     ];
     let counts = counts.into_iter().filter_map(|(name, count)| {
         Some((name, Attribute::Int(Scalar::I32, signed(count?).into())))
     });
-    threads.into_iter().chain(counts).map(|(name, value)| (name.into(), value)).collect()
+    threads
+        .into_iter()
+        .chain(cluster)
+        .chain(counts)
+        .map(|(name, value)| (name.into(), value))
+        .collect()
 }

@@ -73,6 +73,12 @@ impl Export<'_> {
         if self.abi == Abi::C && self.result.align > Scalar::I64.bytes() {
             return refuse("the C ABI cannot return a value aligned to over 8 bytes".into());
         }
+        if let Some(name) = draft.hidden_parameters().next() {
+            let function = &draft.plan.name;
+            return refuse(format!(
+                "{function} cannot be compiled on its own: only a launch can fill its hidden parameter '{name}'"
+            ));
+        }
         let is_for_raising = |hidden| matches!(hidden, &Hidden::ErrorRecord | &Hidden::KernelTag);
         if !draft.plan.hidden.iter().all(is_for_raising) {
             return refuse(format!(

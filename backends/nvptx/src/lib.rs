@@ -14,9 +14,11 @@ mod pipeline;
 mod printf;
 mod raise;
 
+// The linker drops the registrations of a crate that nothing names.
 use treadle_core::draft::Draft;
 use treadle_core::mlir::Flavor;
 use treadle_core::{Result, Stage, Target, TargetInfo};
+use treadle_passes as _;
 
 use architecture::Architecture;
 pub use assembler::avoid_assembler_faults;

@@ -6,8 +6,9 @@
 use std::collections::HashMap;
 
 use treadle_core::Result;
+use treadle_core::analysis::{Provenance, Root};
 use treadle_core::draft::{
-    AtomicOp, Draft, Effects, Emit, GenericOp, Op, OpKind, Provenance, Register, Root, Writer,
+    AtomicOp, Draft, Effects, Emit, GenericOp, Op, OpKind, Register, Writer,
 };
 use treadle_runtime::Scalar;
 use treadle_runtime::size::{IntOp, Relation, Sign};

@@ -58,6 +58,7 @@ fn may_involve_other_threads(text: &str) -> bool {
 }
 
 fn lower_to_nvvm(emitted: &mut Emitted<'_>, lineinfo: bool) -> Result<()> {
+    emitted.prepare_for_conversion()?;
     emitted.run_passes(|manager| {
         let kernels = manager.nested_under("gpu.module");
         kernels.add_pass(conversion::create_gpu_ops_to_nvvm_ops());

@@ -13,6 +13,8 @@ pub struct ControlFlow {
     pub order: Vec<BlockId>,
     graph: DiGraph<(), ()>,
     predecessors: Vec<Vec<(BlockId, usize)>>,
+    /// The place of each reachable block in `order`.
+    ranks: Vec<usize>,
     tree: DominatorTree,
 }
 
@@ -36,12 +38,20 @@ impl ControlFlow {
 
         let tree = DominatorTree::of(&graph, order.iter().map(|block| block.0));
         let mut predecessors = vec![vec![]; count];
-        for &block in &order {
+        let mut ranks = vec![usize::MAX; count];
+        for (rank, &block) in order.iter().enumerate() {
+            ranks[block.0] = rank;
             for (side, edge) in function.blocks[block.0].terminator.edges().iter().enumerate() {
                 predecessors[edge.target.0].push((block, side));
             }
         }
-        Self { order, graph, predecessors, tree }
+        Self { order, graph, predecessors, ranks, tree }
+    }
+
+    /// Whether an edge between these blocks goes against [`order`](Self::order), and so closes a
+    /// cycle.
+    pub fn is_back_edge(&self, from: BlockId, to: BlockId) -> bool {
+        self.ranks[to.0] <= self.ranks[from.0]
     }
 
     /// The edges into a block, each as its source and its index among the source's edges.

@@ -6,10 +6,6 @@ use treadle_runtime::size::{IntOp, Relation};
 use super::{IntoRegister, Register, Writer};
 use crate::Result;
 
-fn scalars(registers: &[Register]) -> Vec<Scalar> {
-    registers.iter().map(|register| register.scalar()).collect()
-}
-
 /// Branches and loops, for a [`Writer`] or anything that holds one. A register made inside a
 /// branch or a loop leaves it only as one of its results.
 pub trait Emit: Sized {
@@ -41,7 +37,7 @@ pub trait Emit: Sized {
         self.writer().branch(condition, yes, no);
         self.writer().switch_to(yes);
         let values = if_true(self)?;
-        let (join, results) = self.writer().add_block(&scalars(&values));
+        let (join, results) = self.writer().add_block_of(values.iter().map(|value| value.ty()));
         self.writer().jump(join, &values);
         self.writer().switch_to(no);
         let values = if_false(self)?;
@@ -58,7 +54,7 @@ pub trait Emit: Sized {
         condition: impl FnOnce(&mut Self, &[Register]) -> Result<Register>,
         body: impl FnOnce(&mut Self, &[Register]) -> Result<Vec<Register>>,
     ) -> Result<Vec<Register>> {
-        let (header, state) = self.writer().add_block(&scalars(initial));
+        let (header, state) = self.writer().add_block_of(initial.iter().map(|value| value.ty()));
         let [inside, after] = [(); 2].map(|()| self.writer().add_block(&[]).0);
         self.writer().jump(header, initial);
         self.writer().switch_to(header);

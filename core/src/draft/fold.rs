@@ -21,7 +21,7 @@ impl Writer {
             }
             (OpKind::Compare(relation, sign), &[a, b]) => fold_compare(*relation, *sign, a, b),
             (OpKind::Convert(sign), &[value]) => self.fold_convert(*sign, value, to),
-            (OpKind::Bitcast, &[value]) if value.scalar == to => Some(value),
+            (OpKind::Bitcast, &[value]) if value.scalar() == to => Some(value),
             (OpKind::Bitcast, &[value]) => Some(Register::from_bits(to, value.bits()?)),
             (OpKind::Select, &[_, a, b]) if a == b => Some(a),
             (OpKind::Select, &[condition, a, b]) => {
@@ -37,12 +37,12 @@ impl Writer {
 
     fn fold_int(&self, op: IntOp, a: Register, b: Register) -> Option<Register> {
         use IntOp::*;
-        let scalar = a.scalar;
+        let scalar = a.scalar();
         if let Some((a, b)) = a.bits().zip(b.bits()) {
             return Some(Register::from_bits(scalar, op.apply(scalar, a, b)?));
         }
         let commutes = matches!(op, Add | Mul | And | Or | Xor);
-        let (a, b) = if commutes && a.is_constant { (b, a) } else { (a, b) };
+        let (a, b) = if commutes && a.bits().is_some() { (b, a) } else { (a, b) };
         let [zero, one, ones] = [0, 1, -1].map(|value| Register::int(scalar, value));
         match op {
             Add | Sub | Or | Xor | Shl | ShrSigned | ShrUnsigned if b == zero => Some(a),
@@ -63,7 +63,7 @@ impl Writer {
     }
 
     fn fold_convert(&mut self, sign: Sign, value: Register, to: Scalar) -> Option<Register> {
-        let from = value.scalar;
+        let from = value.scalar();
         if from == to {
             return Some(value);
         }
@@ -90,21 +90,21 @@ impl Writer {
             return None;
         };
         let (widening, source) = (*widening, source[0]);
-        let integers = [source.scalar, from, to].into_iter().all(Scalar::is_integer);
+        let integers = [source.scalar(), from, to].into_iter().all(Scalar::is_integer);
         let keeps_sign = to.bits() < from.bits() || widening == sign || widening == Sign::Unsigned;
-        (integers && source.scalar.bits() < from.bits() && keeps_sign)
+        (integers && source.scalar().bits() < from.bits() && keeps_sign)
             .then(|| self.cast(source, widening, to))
     }
 }
 
 /// The value of a constant that is not a float.
 fn number(register: Register, sign: Sign) -> Option<i128> {
-    let bits = register.bits().filter(|_| !register.scalar.is_float())?;
-    Some(if sign == Sign::Signed { register.scalar.signed(bits).into() } else { bits.into() })
+    let bits = register.bits().filter(|_| !register.scalar().is_float())?;
+    Some(if sign == Sign::Signed { register.scalar().signed(bits).into() } else { bits.into() })
 }
 
 fn fold_compare(relation: Relation, sign: Sign, a: Register, b: Register) -> Option<Register> {
-    let holds = if a.scalar.is_float() {
+    let holds = if a.scalar().is_float() {
         relation.holds(a.as_float()?, b.as_float()?)
     } else if a == b {
         relation.holds(0, 0)

@@ -4,21 +4,29 @@ use treadle_runtime::Scalar;
 use treadle_runtime::size::{Relation, Sign};
 
 use super::{
-    AtomicOp, Global, GlobalContents, IntoRegister, MemoryAccess, OpKind, Register, Registers,
-    Writer,
+    AtomicOp, Global, GlobalContents, IntoRegister, MemoryAccess, OpKind, Register, RegisterType,
+    Registers, Writer,
 };
 
 impl Writer {
     fn require_alignment(&mut self, MemoryAccess { align, .. }: MemoryAccess) {
         if !align.is_power_of_two() || align > u64::from(u32::MAX) {
-            self.mistake.get_or_insert_with(|| format!("{align} cannot be an alignment"));
+            self.note_mistake(format!("{align} cannot be an alignment"));
+        }
+    }
+
+    fn require_size(&mut self, ty: RegisterType) {
+        if ty.bytes().is_none() {
+            self.note_mistake(format!(
+                "a {ty} has no known size, so it cannot be loaded or stored"
+            ));
         }
     }
 
     /// A pointer moved by a signed index times `step` bytes, within the same allocation.
     pub fn offset(&mut self, pointer: Register, index: impl IntoRegister, step: u64) -> Register {
         let operands = [pointer, index.like(Scalar::I64)];
-        let fits = pointer.scalar == Scalar::Pointer && operands[1].scalar.is_integer();
+        let fits = pointer.scalar() == Scalar::Pointer && operands[1].scalar().is_integer();
         self.require(fits, "a pointer offset", &operands);
         self.push_one(OpKind::Offset(step), &operands, Scalar::Pointer)
     }
@@ -35,7 +43,7 @@ impl Writer {
         scalar: Scalar,
         access: MemoryAccess,
     ) -> Register {
-        self.require(pointer.scalar == Scalar::Pointer, "a load", &[pointer]);
+        self.require(pointer.scalar() == Scalar::Pointer, "a load", &[pointer]);
         self.require_alignment(access);
         if scalar == Scalar::Bool {
             let byte = self.load_with(pointer, Scalar::I8, access);
@@ -44,16 +52,39 @@ impl Writer {
         self.push_one(OpKind::Load(access), &[pointer], scalar)
     }
 
-    /// Stores a scalar at an address that is a multiple of its size.
-    pub fn store(&mut self, pointer: Register, value: Register) {
-        self.store_with(pointer, value, MemoryAccess::aligned(value.scalar.bytes()));
+    /// Loads a scalar or a vector.
+    pub fn load_typed(
+        &mut self,
+        pointer: Register,
+        ty: RegisterType,
+        access: MemoryAccess,
+    ) -> Register {
+        if let Some(scalar) = ty.as_scalar() {
+            return self.load_with(pointer, scalar, access);
+        }
+        self.require(pointer.scalar() == Scalar::Pointer, "a load", &[pointer]);
+        self.require_size(ty);
+        self.require_alignment(access);
+        self.push_typed(OpKind::Load(access), &[pointer], &[ty])[0]
     }
 
-    /// Stores a scalar.
+    /// Stores a scalar or a vector at an address that is a multiple of the size of one element.
+    pub fn store(&mut self, pointer: Register, value: Register) {
+        self.store_with(
+            pointer,
+            value,
+            MemoryAccess::aligned(
+                value.ty().as_vector().map_or(value.scalar(), |(element, _)| element).bytes(),
+            ),
+        );
+    }
+
+    /// Stores a scalar or a vector.
     pub fn store_with(&mut self, pointer: Register, mut value: Register, access: MemoryAccess) {
-        self.require(pointer.scalar == Scalar::Pointer, "a store", &[pointer, value]);
+        self.require(pointer.scalar() == Scalar::Pointer, "a store", &[pointer, value]);
+        self.require_size(value.ty());
         self.require_alignment(access);
-        if value.scalar == Scalar::Bool {
+        if value.scalar() == Scalar::Bool {
             value = self.cast(value, Sign::Unsigned, Scalar::I8);
         }
         self.push(OpKind::Store(access), &[pointer, value], &[]);
@@ -64,9 +95,9 @@ impl Writer {
     pub fn atomic(&mut self, op: AtomicOp, pointer: Register, values: &[Register]) -> Register {
         let operands: Registers = std::iter::once(pointer).chain(values.iter().copied()).collect();
         let count = if op == AtomicOp::CompareExchange { 2 } else { 1 };
-        let fits = pointer.scalar == Scalar::Pointer && values.len() == count;
+        let fits = pointer.scalar() == Scalar::Pointer && values.len() == count;
         self.require(fits, "an atomic update", &operands);
-        self.push_one(OpKind::Atomic(op), &operands, operands[operands.len() - 1].scalar)
+        self.push_one(OpKind::Atomic(op), &operands, operands[operands.len() - 1].scalar())
     }
 
     /// The address of static memory. Equal constants, and all dynamic shared memory, are one.

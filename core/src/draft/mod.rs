@@ -1,140 +1,54 @@
 //! A kernel's MLIR module as plain Rust data.
 //!
-//! Lowerings write a *draft* through a [`Writer`]. Each of its ops is one MLIR op, or one of a few
-//! requests (allocate, raise, read the thread's place) that core's passes and then the back end
-//! expand. [`crate::mlir`] turns the result into a real module. Holding the module as data keeps
-//! melior's lifetimes out of the extension API, and lets analyses and cache keys do without an MLIR
-//! context.
+//! Lowerings write a *draft* through a [`Writer`]. Each of its ops is one MLIR op, an op that an
+//! extension has registered, or one of a few requests (allocate, raise, read the thread's place)
+//! that passes and then the back end expand. The `mlir` module turns the result into a real
+//! module. Holding it as data keeps melior's lifetimes out of the extension API, and lets analyses
+//! and cache keys do without an MLIR context.
 //!
-//! Every call of a device function is inlined, so a draft has one function unless it recurses.
+//! A draft displays as text, can be [verified](Draft::verify), and serialises with serde. Every call
+//! of a device function is inlined, so it has one function unless it recurses.
 
 mod arithmetic;
 mod cfg;
 mod control;
+mod declaration;
 mod fold;
 mod memory;
 mod op;
-mod provenance;
+mod origins;
+mod print;
+mod register;
+mod register_type;
+mod requests;
 mod rewrite;
+mod simplify;
+mod verify;
 mod writer;
 
-use smallvec::SmallVec;
+use serde::{Deserialize, Serialize};
 use treadle_ir::{Diagnostic, ErrorKind, Name, Span};
-use treadle_runtime::{Hidden, LaunchPlan, Location, Owner, Scalar, Space};
+use treadle_runtime::{Hidden, LaunchPlan, Location, Owner, Space};
 
 use crate::{Options, Specialization};
 pub use cfg::ControlFlow;
 pub use control::Emit;
+pub use declaration::{AccessKind, DeclaredAccess, FenceScope, OpDeclaration, Uniformity};
 pub use op::{
     AtomicOp, Attribute, Attributes, Edge, Effects, GenericOp, MemoryAccess, NoWrap, Op, OpKind,
     ResultType, Terminator,
 };
-pub use provenance::{Provenance, Root};
+pub use register::{IntoRegister, Register, Registers};
+pub use register_type::RegisterType;
+pub use requests::LaunchAttribute;
+#[cfg(feature = "mlir")]
+pub(crate) use requests::OWN_PREFIX;
+pub(crate) use requests::{EXPANDED, HIDDEN_PARAMETER, MLIR_CALL};
 pub use rewrite::Rewriter;
 pub use writer::Writer;
 
-/// One machine scalar: a constant, or the result of an op or a block parameter.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Register {
-    scalar: Scalar,
-    is_constant: bool,
-    payload: u64,
-}
-
-/// The scalars of a value, or the operands of an op.
-pub type Registers = SmallVec<[Register; 3]>;
-
-impl Register {
-    /// The constant with these low bits. Zero bits give zero of any type, and the null pointer.
-    pub fn from_bits(scalar: Scalar, bits: u64) -> Self {
-        Self { scalar, is_constant: true, payload: scalar.unsigned(bits) }
-    }
-
-    /// An integer constant, wrapped to its type.
-    pub fn int(scalar: Scalar, value: i64) -> Self {
-        Self::from_bits(scalar, value as u64)
-    }
-
-    /// A float constant, rounded to its type.
-    pub fn float(scalar: Scalar, value: f64) -> Self {
-        let bits = match scalar {
-            Scalar::F16 => half::f16::from_f64(value).to_bits().into(),
-            Scalar::F32 => (value as f32).to_bits().into(),
-            _ => value.to_bits(),
-        };
-        Self::from_bits(scalar, bits)
-    }
-
-    /// Its type. A result of [`ResultType::Mlir`] counts as a pointer.
-    pub fn scalar(self) -> Scalar {
-        self.scalar
-    }
-
-    /// Its bits, if it is a constant.
-    pub fn bits(self) -> Option<u64> {
-        self.is_constant.then_some(self.payload)
-    }
-
-    /// Its signed value, if it is an integer constant.
-    pub fn as_int(self) -> Option<i64> {
-        self.bits().filter(|_| self.scalar.is_integer()).map(|bits| self.scalar.signed(bits))
-    }
-
-    /// Its value, if it is a float constant.
-    pub fn as_float(self) -> Option<f64> {
-        match (self.scalar, self.bits()?) {
-            (Scalar::F16, bits) => Some(half::f16::from_bits(bits as u16).to_f64()),
-            (Scalar::F32, bits) => Some(f32::from_bits(bits as u32).into()),
-            (Scalar::F64, bits) => Some(f64::from_bits(bits)),
-            _ => None,
-        }
-    }
-
-    /// Its place in side tables, below [`Draft::register_count`], unless it is a constant.
-    pub fn index(self) -> Option<usize> {
-        (!self.is_constant).then_some(self.payload as usize)
-    }
-}
-
-impl From<bool> for Register {
-    fn from(value: bool) -> Self {
-        Self::from_bits(Scalar::Bool, value.into())
-    }
-}
-
-impl std::fmt::Debug for Register {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let mark = if self.is_constant { "#" } else { "%" };
-        write!(f, "{mark}{}:{:?}", self.payload, self.scalar)
-    }
-}
-
-/// A register, or a Rust number that takes the type of the register it is used with.
-pub trait IntoRegister: Copy {
-    /// The register, given the type that the other operand has.
-    fn like(self, scalar: Scalar) -> Register;
-}
-
-impl IntoRegister for Register {
-    fn like(self, _: Scalar) -> Register {
-        self
-    }
-}
-
-impl IntoRegister for i64 {
-    fn like(self, scalar: Scalar) -> Register {
-        if scalar.is_float() { (self as f64).like(scalar) } else { Register::int(scalar, self) }
-    }
-}
-
-impl IntoRegister for f64 {
-    fn like(self, scalar: Scalar) -> Register {
-        Register::float(if scalar.is_float() { scalar } else { Scalar::F64 }, self)
-    }
-}
-
 /// A kernel's module.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Draft {
     /// Its functions; the first is the kernel.
     pub functions: Vec<Function>,
@@ -143,6 +57,7 @@ pub struct Draft {
     /// The constant globals that the author wants in a GPU's constant memory, in that order.
     pub constant_bank: Vec<usize>,
     /// Where its ops came from.
+    #[serde(with = "origins")]
     pub origins: Vec<Origin>,
     /// The sites that [`OpKind::Allocate`] and [`OpKind::Allocated`] refer to.
     pub allocations: Vec<AllocationSite>,
@@ -152,7 +67,8 @@ pub struct Draft {
     pub options: Options,
     /// What it assumes of a launch.
     pub specialization: Specialization,
-    /// What keeps alive the device memory whose addresses are constants in it.
+    /// What keeps alive the device memory whose addresses are constants in it. It is not serialised.
+    #[serde(skip)]
     pub owners: Vec<Owner>,
     /// Remarks on its speed, for the author.
     pub remarks: Vec<(Location, String)>,
@@ -195,13 +111,14 @@ pub fn location(span: &Span) -> Location {
 }
 
 /// A function. One that has something to return to another takes a pointer to put it at.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Function {
     /// Its symbol, which is plain ASCII.
     pub name: String,
     /// Its blocks. The first is the entry, and nothing jumps to it.
     pub blocks: Vec<Block>,
-    /// MLIR attributes of the function.
+    /// MLIR attributes of the function. The kernel's also hold what was requested for the whole
+    /// draft, under names that start with `treadle.` and that MLIR never sees.
     pub attributes: Attributes,
     /// MLIR attributes of its parameters; the list may stop early.
     pub parameter_attributes: Vec<Attributes>,
@@ -229,11 +146,13 @@ impl Function {
 }
 
 /// An index into [`Function::blocks`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct BlockId(pub usize);
 
 /// A basic block.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Block {
     /// The registers that each incoming edge defines.
     pub parameters: Vec<Register>,
@@ -264,7 +183,7 @@ impl Block {
 }
 
 /// An index into [`Draft::origins`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct OriginId(pub u32);
 
 /// Where an op came from.
@@ -277,7 +196,7 @@ pub struct Origin {
 }
 
 /// Static memory.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Global {
     /// What it holds.
     pub contents: GlobalContents,
@@ -286,7 +205,7 @@ pub struct Global {
 }
 
 /// What a [`Global`] holds.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum GlobalContents {
     /// These bytes, which are never written.
     Constant(std::sync::Arc<[u8]>),
@@ -297,7 +216,7 @@ pub enum GlobalContents {
 }
 
 /// A place in the kernel that makes an array.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AllocationSite {
     /// What it makes, for example `local array`.
     pub what: Name,

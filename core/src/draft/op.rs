@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use treadle_ir::Name;
 use treadle_runtime::size::{FloatOp, Geometry, IntOp, Relation, Sign};
 use treadle_runtime::{Hidden, Scalar};
@@ -9,21 +10,33 @@ use treadle_runtime::{Hidden, Scalar};
 use super::{BlockId, OriginId, Register, Registers};
 
 /// One op.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Op {
-    /// What it does.
+    /// The operation, with its constant parameters.
     pub kind: OpKind,
-    /// What it reads.
+    /// The registers that it reads, in the order that its kind lists them.
     pub operands: Registers,
-    /// What it defines.
+    /// The registers that it defines. No other op or block defines them.
     pub results: Registers,
-    /// Where it came from.
+    /// The source line and the extension to blame for it.
     pub origin: OriginId,
+}
+
+impl Op {
+    /// Its generic form, if it is an MLIR op or a registered op.
+    pub fn generic(&self) -> Option<&GenericOp> {
+        if let OpKind::Generic(generic) = &self.kind { Some(generic) } else { None }
+    }
+
+    /// Its generic form, if that has this name.
+    pub fn named(&self, name: &str) -> Option<&GenericOp> {
+        self.generic().filter(|generic| *generic.name == *name)
+    }
 }
 
 /// What an op does. Those marked *early* are gone from a finished draft; those marked *abstract*
 /// are for the back end to replace.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum OpKind {
     /// Integer arithmetic. `FloorDiv` and `FloorMod` are *early*.
     Int(IntOp, NoWrap),
@@ -32,7 +45,7 @@ pub enum OpKind {
     /// Compares integers, pointers or floats. Only `Ne` holds of a NaN.
     Compare(Relation, Sign),
     /// Converts a number to another width or kind, or between a pointer and a 64-bit integer. The
-    /// sign is that of the integer side. Floats round to zero; out of range the result is any.
+    /// sign is that of the integer side. Floats round to zero, and saturate out of range.
     Convert(Sign),
     /// Reads the same bits as another type.
     Bitcast,
@@ -65,7 +78,7 @@ pub enum OpKind {
     Call(usize),
     /// Calls a function that is linked in later. Names that start with `__nv_` are libdevice's.
     External(Name, Effects),
-    /// Any other MLIR op.
+    /// Any other MLIR op, or an op that an extension has registered.
     Generic(Arc<GenericOp>),
     /// A hidden parameter. *Early*.
     Hidden(Hidden),
@@ -98,7 +111,7 @@ impl OpKind {
 }
 
 /// What an op may do beside defining its results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Effects {
     /// Nothing: equal operands give equal results.
     Pure,
@@ -111,7 +124,7 @@ pub enum Effects {
 }
 
 /// Which kinds of overflow an integer op is known not to have.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct NoWrap {
     /// None when the operands are read as signed.
     pub signed: bool,
@@ -120,7 +133,7 @@ pub struct NoWrap {
 }
 
 /// How memory is loaded or stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MemoryAccess {
     /// What the address is a multiple of.
     pub align: u64,
@@ -136,7 +149,7 @@ impl MemoryAccess {
 }
 
 /// How an atomic op changes memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum AtomicOp {
     /// Adds an integer or a float.
     Add,
@@ -160,10 +173,10 @@ pub enum AtomicOp {
     CompareExchange,
 }
 
-/// An upstream MLIR op with no regions.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// An upstream MLIR op with no regions, or a use of a [registered op](crate::Registry::op).
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct GenericOp {
-    /// Its full name, such as `nvvm.shfl.sync`.
+    /// Its full name, such as `vector.fma`.
     pub name: Name,
     /// Its attributes and properties.
     pub attributes: Attributes,
@@ -220,15 +233,19 @@ impl GenericOp {
     pub fn get(&self, name: &str) -> Option<&Attribute> {
         self.attributes.iter().find(|(key, _)| **key == *name).map(|(_, value)| value)
     }
+
+    /// The string attribute with this name.
+    pub fn text(&self, name: &str) -> Option<&str> {
+        if let Attribute::Str(text) = self.get(name)? { Some(text) } else { None }
+    }
 }
 
 /// The type of a generic op's result.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ResultType {
     /// A scalar.
     Scalar(Scalar),
-    /// Any MLIR type, in MLIR's syntax. Only generic ops can take such a result, and it cannot be
-    /// part of a value or pass along an edge.
+    /// Any MLIR type, in MLIR's syntax; see [`RegisterType`](super::RegisterType).
     Mlir(Name),
 }
 
@@ -242,7 +259,7 @@ impl From<Scalar> for ResultType {
 pub type Attributes = Vec<(Name, Attribute)>;
 
 /// An MLIR attribute.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Attribute {
     /// One that only has to be there.
     Unit,
@@ -254,12 +271,27 @@ pub enum Attribute {
     Sizes(Vec<i32>),
     /// A list.
     Array(Vec<Attribute>),
-    /// Any attribute, in MLIR's syntax, such as `#nvvm<shfl_kind down>`.
+    /// Any attribute, in MLIR's syntax, such as `#vector.kind<add>`.
     Mlir(Name),
 }
 
+impl Attribute {
+    /// A string attribute that holds any serialisable value, for the parameters of a registered op.
+    ///
+    /// # Panics
+    /// If the value has no JSON form.
+    pub fn encode(value: &impl Serialize) -> Self {
+        Self::Str(serde_json::to_string(value).expect("an attribute is plain data").into())
+    }
+
+    /// The value that [`encode`](Self::encode) stored, if it is of this type.
+    pub fn decode<T: serde::de::DeserializeOwned>(&self) -> Option<T> {
+        if let Self::Str(text) = self { serde_json::from_str(text).ok() } else { None }
+    }
+}
+
 /// A jump, with the values of its target's parameters.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Edge {
     /// Where it goes.
     pub target: BlockId,
@@ -281,7 +313,7 @@ impl From<BlockId> for Edge {
 }
 
 /// How a block ends.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Terminator {
     /// Goes on in another block.
     Jump(Edge),

@@ -1,14 +1,17 @@
 //! Appends ops to a draft.
 
 use rustc_hash::FxHashMap;
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 use treadle_runtime::size::{Geometry, IntOp};
 use treadle_runtime::{Hidden, Scalar};
 
 use super::{
     Attribute, Block, BlockId, Draft, Edge, Effects, Function, GenericOp, Op, OpKind, OriginId,
-    Register, Registers, ResultType, Terminator,
+    Register, RegisterType, Registers, Terminator,
 };
+use crate::Compiler;
+
+type Types = SmallVec<[RegisterType; 3]>;
 
 /// Writes machine-level code at the end of one block, folding what is constant.
 ///
@@ -22,14 +25,21 @@ pub struct Writer {
     origin: OriginId,
     /// The conversions and additions written so far, which folding looks through.
     pub(super) definitions: FxHashMap<Register, (OpKind, Registers)>,
-    pub(super) mistake: Option<String>,
+    mistake: Option<String>,
+    /// Where registered ops and hidden parameters are looked up. A back end's writer has none.
+    pub(super) compiler: Option<Compiler>,
 }
 
 impl Writer {
     /// A writer at the entry of the draft's first function, if it has one.
     pub fn new(draft: Draft) -> Self {
         let (block, origin, definitions) = Default::default();
-        Self { draft, function: 0, block, origin, definitions, mistake: None }
+        Self { draft, function: 0, block, origin, definitions, mistake: None, compiler: None }
+    }
+
+    /// A writer that knows the ops and hidden parameters registered with a compiler.
+    pub fn with_compiler(draft: Draft, compiler: &Compiler) -> Self {
+        Self { compiler: Some(compiler.clone()), ..Self::new(draft) }
     }
 
     /// Adds a function with parameters of these types, and gives its index.
@@ -79,34 +89,66 @@ impl Writer {
         self.mistake.take()
     }
 
+    pub(crate) fn note_mistake(&mut self, mistake: String) {
+        self.mistake.get_or_insert(mistake);
+    }
+
     pub(super) fn require(&mut self, holds: bool, what: &str, operands: &[Register]) {
-        if !holds && self.mistake.is_none() {
-            let found: Vec<_> = operands.iter().map(|operand| operand.scalar).collect();
-            self.mistake = Some(format!("{what} cannot take operands of types {found:?}"));
+        if !holds {
+            let found: Vec<_> = operands.iter().map(|operand| operand.ty()).collect();
+            self.note_mistake(format!("{what} cannot take operands of types {found:?}"));
         }
     }
 
     /// A register that nothing defines yet.
     pub fn register(&mut self, scalar: Scalar) -> Register {
+        self.register_of(scalar.into())
+    }
+
+    /// A register of any type that nothing defines yet.
+    pub fn register_of(&mut self, ty: RegisterType) -> Register {
         self.draft.register_count += 1;
-        Register { scalar, is_constant: false, payload: self.draft.register_count as u64 - 1 }
+        Register::numbered(ty, self.draft.register_count - 1)
     }
 
     /// Adds a block with parameters of these types, and gives it with them.
     pub fn add_block(&mut self, parameters: &[Scalar]) -> (BlockId, Vec<Register>) {
-        let parameters: Vec<_> = parameters.iter().map(|&scalar| self.register(scalar)).collect();
+        self.add_block_of(parameters.iter().map(|&scalar| scalar.into()))
+    }
+
+    /// Like [`add_block`](Self::add_block), with parameters of any types.
+    pub fn add_block_of(
+        &mut self,
+        parameters: impl IntoIterator<Item = RegisterType>,
+    ) -> (BlockId, Vec<Register>) {
+        let parameters: Vec<_> = parameters.into_iter().map(|ty| self.register_of(ty)).collect();
         self.blocks().push(Block { parameters: parameters.clone(), ..Block::default() });
         (BlockId(self.blocks().len() - 1), parameters)
     }
 
     /// Appends an op with results of these types, unless it folds away.
     pub fn push(&mut self, kind: OpKind, operands: &[Register], results: &[Scalar]) -> Registers {
+        let results: Types = match &kind {
+            OpKind::Generic(generic) => generic.results.iter().map(Into::into).collect(),
+            OpKind::Select if operands.len() == 3 => smallvec![operands[1].ty()],
+            _ => results.iter().map(|&scalar| scalar.into()).collect(),
+        };
+        self.push_typed(kind, operands, &results)
+    }
+
+    /// Like [`push`](Self::push), with results of any types.
+    pub fn push_typed(
+        &mut self,
+        kind: OpKind,
+        operands: &[Register],
+        results: &[RegisterType],
+    ) -> Registers {
         if let &[result] = results
-            && let Some(folded) = self.fold(&kind, operands, result)
+            && let Some(folded) = self.fold(&kind, operands, result.scalar())
         {
             return smallvec![folded];
         }
-        let results: Registers = results.iter().map(|&scalar| self.register(scalar)).collect();
+        let results: Registers = results.iter().map(|&ty| self.register_of(ty)).collect();
         if matches!(kind, OpKind::Convert(_) | OpKind::Int(IntOp::Add, _)) {
             self.definitions.insert(results[0], (kind.clone(), operands.into()));
         }
@@ -126,8 +168,8 @@ impl Writer {
 
     /// Appends an op again, with new registers for its results.
     pub fn push_copy(&mut self, op: &Op) -> Registers {
-        let results: Vec<_> = op.results.iter().map(|result| result.scalar).collect();
-        self.push(op.kind.clone(), &op.operands, &results)
+        let results: Types = op.results.iter().map(|result| result.ty()).collect();
+        self.push_typed(op.kind.clone(), &op.operands, &results)
     }
 
     pub(super) fn push_one(
@@ -143,14 +185,13 @@ impl Writer {
     pub fn terminate(&mut self, terminator: Terminator) {
         for edge in terminator.edges() {
             let wanted = self.function().blocks.get(edge.target.0).map(|block| &block.parameters);
-            let scalars = |registers: &[Register]| registers.iter().map(|r| r.scalar).collect();
-            let passed: Vec<Scalar> = scalars(&edge.arguments);
-            let fits = wanted.is_some_and(|wanted| scalars(wanted) == passed);
+            let passed = edge.arguments.iter().map(|argument| argument.ty());
+            let fits = wanted.is_some_and(|wanted| wanted.iter().map(|r| r.ty()).eq(passed));
             self.require(fits, "the block after a branch or loop", &edge.arguments);
         }
         let terminator = match terminator {
             Terminator::Branch(condition, [if_true, if_false]) => {
-                self.require(condition.scalar == Scalar::Bool, "a branch", &[condition]);
+                self.require(condition.scalar() == Scalar::Bool, "a branch", &[condition]);
                 match condition.bits() {
                     Some(0) => Terminator::Jump(if_false),
                     None if if_true != if_false => {
@@ -206,17 +247,18 @@ impl Writer {
         self.push(OpKind::External(symbol.into(), effects), arguments, result.as_slice()).pop()
     }
 
-    /// Appends any upstream MLIR op.
+    /// Appends an upstream MLIR op, or a registered op, which gets its registered declaration
+    /// unless it [has its own](GenericOp::declare).
     pub fn generic(&mut self, mut op: GenericOp, operands: &[Register]) -> Registers {
-        let scalar = |ty: &ResultType| match ty {
-            ResultType::Scalar(scalar) => *scalar,
-            ResultType::Mlir(_) => Scalar::Pointer,
-        };
-        let results: Vec<_> = op.results.iter().map(scalar).collect();
+        match self.compiler.as_ref().map(|compiler| compiler.op_declaration(&op.name)) {
+            Some(Ok(Some(declaration))) if op.declared().is_none() => op = op.declare(declaration),
+            Some(Err(clash)) => self.note_mistake(clash.message.clone()),
+            _ => {}
+        }
         let acts = &*op.name == "llvm.inline_asm" && op.effects > Effects::Pure;
         if acts && op.get("has_side_effects").is_none() {
             op = op.attribute("has_side_effects", Attribute::Unit);
         }
-        self.push(OpKind::Generic(op.into()), operands, &results)
+        self.push(OpKind::Generic(op.into()), operands, &[])
     }
 }

@@ -67,7 +67,7 @@ impl Builder<'_> {
     fn snapshot(&mut self, ty: &Type, value: &HostValue) -> Result<Snapshot> {
         let mut unboxed = Arguments::default();
         self.typing.compiler.unbox(ty, value, &mut unboxed).map_err(|reason| self.error(reason))?;
-        let layout = self.layout(ty)?;
+        let layout = self.scalar_layout(ty, "be captured")?;
         if layout.scalars.len() != unboxed.words.len() {
             let (wanted, found) = (layout.scalars.len(), unboxed.words.len());
             let problem =

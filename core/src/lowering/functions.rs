@@ -1,5 +1,7 @@
 //! Lowers the kernel's entry and the bodies of functions, inlining all that are not recursive.
 
+use std::rc::Rc;
+
 use treadle_ir::{BlockData, Edge, Name, Terminator as Ending};
 use treadle_runtime::size::{Relation, Sign};
 use treadle_runtime::{Access, Parameter, Role, Scalar};
@@ -7,7 +9,7 @@ use treadle_runtime::{Access, Parameter, Role, Scalar};
 use super::{Builder, Value};
 use crate::draft::{self, BlockId, Draft, OpKind, Register, Terminator, Writer};
 use crate::typing::{EntryPoint, TypedFunction, called_from, reads_operand, taken_edges};
-use crate::{Result, Specialization, Type, Typing, limits};
+use crate::{Layout, Result, Specialization, Type, Typing, limits};
 
 /// A result is handed back as its scalars, each in this many bytes.
 const RESULT_STEP: u64 = 8;
@@ -22,7 +24,7 @@ pub(crate) fn kernel(
     let mut draft = Draft { options: typing.options.clone(), specialization, ..Draft::default() };
     (draft.plan.name, draft.plan.entry) = (root.ir.name.to_string(), symbol_for(&root.ir.name));
     let (extension, origins, layouts, subroutines) = Default::default();
-    let (writer, span) = (Writer::new(draft), root.ir.span.clone());
+    let (writer, span) = (Writer::with_compiler(draft, typing.compiler), root.ir.span.clone());
     let mut builder = Builder { writer, typing, span, extension, origins, layouts, subroutines };
     builder.locate(&root.ir.span, None);
     builder.entry(root, types).map_err(|error| error.at(&root.ir.span))?;
@@ -44,7 +46,7 @@ impl Builder<'_> {
         self.add_function(symbol, &[]);
         let mut arguments = vec![];
         for (ty, name) in types.iter().zip(&root.names) {
-            let layout = self.layout(ty)?;
+            let layout = self.scalar_layout(ty, "be an argument of a kernel")?;
             let parts = layout.scalars.iter().zip(&layout.roles);
             arguments.push(Value::new(
                 ty.clone(),
@@ -60,6 +62,15 @@ impl Builder<'_> {
         }
         self.terminate(Terminator::Return);
         Ok(())
+    }
+
+    /// The layout of a type that is about to be passed as its scalars.
+    pub(super) fn scalar_layout(&mut self, ty: &Type, purpose: &str) -> Result<Rc<Layout>> {
+        let layout = self.layout(ty)?;
+        match layout.non_scalar() {
+            Some(part) => Err(self.error(format!("a {ty} holds a {part}, so it cannot {purpose}"))),
+            None => Ok(layout),
+        }
     }
 
     /// Adds a parameter to the kernel. In a small launch an extent or a stride is read as 32 bits.
@@ -97,6 +108,9 @@ impl Builder<'_> {
         let function = self.typing.functions.borrow().get(index);
         let (span, extension) = (self.span.clone(), self.extension.clone());
         let result = if function.recursive {
+            for ty in arguments.iter().map(|value| &value.ty).chain([&function.result.ty]) {
+                self.scalar_layout(ty, "pass through a recursive function")?;
+            }
             let subroutine = self.subroutine(index, &function, arguments)?;
             self.locate(&span, extension.clone());
             self.call_subroutine(subroutine, arguments, &function.result.ty)?
@@ -188,7 +202,7 @@ impl Builder<'_> {
             return Ok(value.clone());
         }
         let layout = self.layout(&function.result.ty)?;
-        let (exit, registers) = self.add_block(&layout.scalars);
+        let (exit, registers) = self.add_block_of(layout.register_types().iter().copied());
         for (block, value) in body.returns {
             self.switch_to(block);
             self.jump(exit, &value.registers);
@@ -203,8 +217,10 @@ impl Builder<'_> {
         for parameter in &block.parameters {
             let ty = body.type_of(*parameter);
             let layout = self.layout(ty)?;
-            let value =
-                Value::new(ty.clone(), layout.scalars.iter().map(|&scalar| self.register(scalar)));
+            let value = Value::new(
+                ty.clone(),
+                layout.register_types().iter().map(|&ty| self.register_of(ty)),
+            );
             let function = self.position().0;
             self.draft.functions[function].blocks[id.0].parameters.extend(&value.registers);
             body.values[parameter.index()] = Some(value);

@@ -10,7 +10,7 @@ use crate::{Result, Type};
 
 /// A request for memory whose size may be known only at run time.
 ///
-/// Core works out from the extents where it lives: in static memory if they are constant, or in
+/// The placement pass works out from the extents where it lives: in static memory if they are constant, or in
 /// memory that the host sizes at each launch if they are arithmetic over the launch's parameters.
 /// A local one that depends on data gets its `bounds`, or 1 KiB. A bad size raises.
 pub struct Allocation<'a> {
@@ -54,8 +54,8 @@ impl Builder<'_> {
             match &member.ty {
                 Some(ty) => registers.extend(self.load_value(place, ty, Some(align))?.registers),
                 None => {
-                    let scalar = layout.scalars[member.scalars.start];
-                    registers.push(self.load_with(place, scalar, MemoryAccess::aligned(align)));
+                    let ty = layout.register_types()[member.scalars.start];
+                    registers.push(self.load_typed(place, ty, MemoryAccess::aligned(align)));
                 }
             }
         }

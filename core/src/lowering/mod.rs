@@ -137,10 +137,7 @@ impl<'a> Builder<'a> {
     /// The value of a type whose scalars are all zero.
     pub fn zero(&mut self, ty: &Type) -> Result<Value> {
         let layout = self.layout(ty)?;
-        Ok(Value::new(
-            ty.clone(),
-            layout.scalars.iter().map(|&scalar| Register::from_bits(scalar, 0)),
-        ))
+        Ok(Value::new(ty.clone(), layout.register_types().iter().map(|&ty| Register::zero(ty))))
     }
 
     /// The value of a type that is made of these members.
@@ -197,8 +194,9 @@ impl<'a> Builder<'a> {
     }
 
     fn check(&mut self, value: &Value, verb: &str) -> Result<()> {
-        let wanted = &self.layout(&value.ty)?.scalars;
-        let found = || value.registers.iter().map(|register| register.scalar());
+        let layout = self.layout(&value.ty)?;
+        let wanted = layout.register_types();
+        let found = || value.registers.iter().map(|register| register.ty());
         if found().eq(wanted.iter().copied()) {
             return Ok(());
         }
@@ -250,12 +248,8 @@ impl<'a> Builder<'a> {
     ) -> Result<Value> {
         let (registry, target) = (&self.typing.compiler.registry, self.typing.target.name);
         let name = &operation.name;
-        let find = |target: &str| {
-            registry.winner(registry.lowerings.get(&(name.clone(), target.into())), || {
-                format!("a lowering of {name}")
-            })
-        };
-        let Some(entry) = find(target)?.map_or_else(|| find(""), |entry| Ok(Some(entry)))? else {
+        let what = || format!("a lowering of {name}");
+        let Some(entry) = registry.for_target(&registry.lowerings, name, target, what)? else {
             let extension = &operation.extension;
             let problem = format!(
                 "the extension '{extension}' has no lowering of {name} for the {target} target"

@@ -10,7 +10,7 @@ use melior::ir::r#type::IntegerType;
 use melior::ir::{Attribute, Identifier, Type};
 use treadle_runtime::Scalar;
 
-use crate::draft;
+use crate::draft::{self, OWN_PREFIX, RegisterType};
 
 /// Named attributes, ready for an operation builder.
 pub(super) type Named<'c> = Vec<(Identifier<'c>, Attribute<'c>)>;
@@ -29,17 +29,24 @@ impl<'c> Factory<'c> {
         }
     }
 
+    pub fn ty(self, ty: RegisterType) -> Result<Type<'c>, String> {
+        if let Some(scalar) = ty.as_scalar() {
+            return Ok(self.scalar(scalar));
+        }
+        Type::parse(self.0, &ty.to_string()).ok_or_else(|| format!("`{ty}` is not an MLIR type"))
+    }
+
+    pub fn types(self, registers: &[draft::Register]) -> Result<Vec<Type<'c>>, String> {
+        registers.iter().map(|register| self.ty(register.ty())).collect()
+    }
+
     /// The type of a function's result.
-    pub fn result(self, registers: &[draft::Register]) -> Type<'c> {
-        match self.scalars(registers)[..] {
+    pub fn result(self, registers: &[draft::Register]) -> Result<Type<'c>, String> {
+        Ok(match self.types(registers)?[..] {
             [] => llvm::r#type::void(self.0),
             [only] => only,
             ref several => llvm::r#type::r#struct(self.0, several, false),
-        }
-    }
-
-    pub fn scalars(self, registers: &[draft::Register]) -> Vec<Type<'c>> {
-        registers.iter().map(|register| self.scalar(register.scalar())).collect()
+        })
     }
 
     /// The place of a struct's member, as an attribute.
@@ -83,7 +90,7 @@ impl<'c> Factory<'c> {
         let convert = |(name, value): &(treadle_ir::Name, _)| {
             Ok((Identifier::new(self.0, name), self.attribute(value)?))
         };
-        attributes.iter().map(convert).collect()
+        attributes.iter().filter(|(name, _)| !name.starts_with(OWN_PREFIX)).map(convert).collect()
     }
 
     fn attribute(self, attribute: &draft::Attribute) -> Result<Attribute<'c>, String> {

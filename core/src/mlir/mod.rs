@@ -2,23 +2,23 @@
 
 mod arithmetic;
 mod attributes;
+mod context;
+mod import;
 mod module;
 mod ops;
-
-use std::cell::RefCell;
-use std::rc::Rc;
+mod upstream_passes;
 
 pub use melior;
 use melior::Context;
-use melior::diagnostic::DiagnosticSeverity;
-use melior::dialect::DialectRegistry;
+use melior::ir::Module;
 use melior::ir::operation::OperationLike;
-use melior::ir::{Location, Module};
-use melior::pass::PassManager;
+use melior::pass::{PassManager, conversion};
 use treadle_ir::{Diagnostic, ErrorKind};
 
 use crate::Result;
-use crate::draft::{Draft, OriginId};
+use crate::draft::{Draft, Op};
+use context::{Report, Reports, with_context};
+pub(crate) use import::inline_function;
 
 /// The form of a module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,38 +37,6 @@ impl Flavor {
     }
 }
 
-/// A context keeps every attribute it has seen, so it is replaced after this many modules.
-const USES_OF_A_CONTEXT: usize = 64;
-
-thread_local! {
-    static CONTEXT: RefCell<Option<(Rc<Context>, usize)>> = const { RefCell::new(None) };
-}
-
-fn context() -> Rc<Context> {
-    CONTEXT.with_borrow_mut(|slot| {
-        let (context, uses) = match slot.take() {
-            Some((context, uses)) if uses < USES_OF_A_CONTEXT => (context, uses),
-            _ => (Rc::new(new_context()), 0),
-        };
-        *slot = Some((context.clone(), uses + 1));
-        context
-    })
-}
-
-fn new_context() -> Context {
-    let registry = DialectRegistry::new();
-    melior::utility::register_all_dialects(&registry);
-    let context = Context::new_with_registry(&registry, false);
-    melior::utility::register_all_llvm_translations(&context);
-    for dialect in ["arith", "cf", "llvm"] {
-        context.get_or_load_dialect(dialect);
-    }
-    context
-}
-
-/// An error of MLIR's, with the origin of the op that it is about.
-type Report = (Option<OriginId>, String);
-
 /// A verified module, with the draft it was made from.
 pub struct Emitted<'c> {
     /// The thread's context.
@@ -76,12 +44,8 @@ pub struct Emitted<'c> {
     /// The module.
     pub module: Module<'c>,
     draft: &'c Draft,
-    reports: Rc<RefCell<Vec<Report>>>,
+    reports: Reports,
 }
-
-/// LLVM recurses over chains of blocks and of values, so it gets a stack of its own, whatever the
-/// thread's. Only the pages that it touches cost anything.
-const LLVM_STACK_BYTES: usize = 256 << 20;
 
 /// Emits and verifies a draft that has no early or abstract op left, and hands it to `then`.
 pub fn with_module<T>(
@@ -89,37 +53,56 @@ pub fn with_module<T>(
     flavor: Flavor,
     then: impl FnOnce(&mut Emitted<'_>) -> Result<T>,
 ) -> Result<T> {
-    let context = context();
-    let reports = Rc::new(RefCell::new(vec![]));
-    let sink = reports.clone();
-    let handler = context.attach_diagnostic_handler(move |report| {
-        if matches!(report.severity(), DiagnosticSeverity::Error) {
-            sink.borrow_mut().push((origin_of(report.location()), report.to_string()));
-        }
-        true
-    });
-    let result = stacker::maybe_grow(LLVM_STACK_BYTES, LLVM_STACK_BYTES, || {
-        let module = module::emit(&context, draft, flavor)?;
-        let mut emitted = Emitted { context: &context, module, draft, reports };
-        if !emitted.module.as_operation().verify() {
-            return Err(emitted.error(ErrorKind::Extension, "invalid MLIR"));
-        }
+    with_context(|context, reports| {
+        let module = module::emit(context, draft, flavor)?;
+        let mut emitted = Emitted { context, module, draft, reports };
+        emitted.verify(ErrorKind::Extension, "invalid MLIR")?;
         then(&mut emitted)
-    });
-    context.detach_diagnostic_handler(handler);
-    result
-}
-
-/// Each op's location is named after its origin's index.
-fn origin_of(location: Location<'_>) -> Option<OriginId> {
-    let name = location.is_name().then(|| location.name_value())?;
-    name.as_string_ref().as_str().ok()?.parse().ok().map(OriginId)
+    })
 }
 
 impl Emitted<'_> {
     /// The module as text, without locations.
     pub fn text(&self) -> String {
         self.module.as_operation().to_string()
+    }
+
+    /// Runs the [pipelines that the draft asks for](crate::draft::Writer::run_mlir_passes), then
+    /// lowers the dialects that the back ends' own conversions leave behind. A back end calls this
+    /// before its own passes.
+    pub fn prepare_for_conversion(&mut self) -> Result<()> {
+        let mut has_run = false;
+        for (pipeline, origin) in self.draft.mlir_passes() {
+            upstream_passes::register();
+            let ran = self.run_pipeline(&pipeline);
+            ran.and_then(|()| self.verify(ErrorKind::Extension, "the module is invalid")).map_err(
+                |error| {
+                    let problem =
+                        format!("the MLIR passes `{pipeline}` failed: {}", error.message.trim());
+                    self.draft.blame(origin, ErrorKind::Extension, &problem)
+                },
+            )?;
+            has_run = true;
+        }
+        if has_run || self.uses_dialect("vector") {
+            self.run_passes(|manager| {
+                manager.add_pass(conversion::create_scf_to_control_flow());
+                manager.add_pass(conversion::create_vector_to_llvm());
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Whether the draft has a generic op of a dialect.
+    pub fn uses_dialect(&self, dialect: &str) -> bool {
+        self.draft
+            .ops()
+            .filter_map(Op::generic)
+            .any(|op| op.name.split('.').next() == Some(dialect))
+    }
+
+    fn verify(&self, kind: ErrorKind, summary: &str) -> Result<()> {
+        if self.module.as_operation().verify() { Ok(()) } else { Err(self.error(kind, summary)) }
     }
 
     /// Runs the passes that `add` puts in a pass manager.
@@ -146,11 +129,11 @@ impl Emitted<'_> {
 
     /// The first error that MLIR has reported, at the user's line and naming the extension.
     pub fn error(&self, kind: ErrorKind, summary: &str) -> Diagnostic {
-        match self.reports.borrow().first() {
-            Some((Some(origin), text)) => {
-                self.draft.blame(*origin, kind, &format!("{summary}: {text}"))
+        match self.reports.first() {
+            Some(Report { origin: Some(origin), text, .. }) => {
+                self.draft.blame(origin, kind, &format!("{summary}: {text}"))
             }
-            Some((None, text)) => Diagnostic::new(kind, format!("{summary}: {text}")),
+            Some(Report { text, .. }) => Diagnostic::new(kind, format!("{summary}: {text}")),
             None => Diagnostic::new(kind, summary),
         }
     }

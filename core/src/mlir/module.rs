@@ -159,19 +159,19 @@ impl<'c> Emitter<'c> {
         name: &str,
         parameters: &[Register],
         results: &[Register],
-    ) -> Named<'c> {
+    ) -> Result<Named<'c>, String> {
         let ty = llvm::r#type::function(
-            self.make.result(results),
-            &self.make.scalars(parameters),
+            self.make.result(results)?,
+            &self.make.types(parameters)?,
             false,
         );
         let ty = TypeAttribute::new(ty).into();
-        self.make.named([("sym_name", self.make.string(name)), ("function_type", ty)])
+        Ok(self.make.named([("sym_name", self.make.string(name)), ("function_type", ty)]))
     }
 
     fn declaration(&self, symbol: &str, call: &Op) -> Result<Operation<'c>, String> {
         let make = self.make;
-        let mut named = self.llvm_function(symbol, &call.operands, &call.results);
+        let mut named = self.llvm_function(symbol, &call.operands, &call.results)?;
         named.extend(make.named([("no_unwind", make.unit())]));
         match (call.kind.effects(), self.flavor) {
             (Effects::Pure, Flavor::Host) => {
@@ -203,7 +203,7 @@ impl<'c> Emitter<'c> {
             named.extend(make.named([("arg_attrs", ArrayAttribute::new(make.0, &lists).into())]));
         }
         if self.flavor == Flavor::Gpu && index == 0 {
-            let ty = FunctionType::new(make.0, &self.make.scalars(parameters), &[]);
+            let ty = FunctionType::new(make.0, &make.types(parameters)?, &[]);
             named.extend(make.named([
                 ("sym_name", make.string(&function.name)),
                 ("function_type", TypeAttribute::new(ty.into()).into()),
@@ -211,7 +211,7 @@ impl<'c> Emitter<'c> {
             ]));
             return self.symbol("gpu.func", &named, body);
         }
-        named.extend(self.llvm_function(&function.name, parameters, &function.returned));
+        named.extend(self.llvm_function(&function.name, parameters, &function.returned)?);
         if self.flavor.is_gpu() {
             named.extend(make.named([("convergent", make.unit())]));
         }

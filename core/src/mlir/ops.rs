@@ -1,9 +1,7 @@
 //! Emits the blocks and ops of one function.
 
 use melior::dialect::llvm;
-use melior::ir::attribute::{
-    FlatSymbolRefAttribute, FloatAttribute, IntegerAttribute, TypeAttribute,
-};
+use melior::ir::attribute::{FlatSymbolRefAttribute, FloatAttribute, IntegerAttribute};
 use melior::ir::operation::{OperationBuilder, OperationLike, OperationMutLike};
 use melior::ir::{
     Attribute, Block, BlockLike, Location, Operation, Region, RegionLike, Type, Value,
@@ -18,8 +16,7 @@ use super::arithmetic::conversion;
 use super::attributes::{Factory, Named};
 use super::module::Emitter;
 use crate::draft::{
-    AtomicOp, ControlFlow, GenericOp, MemoryAccess, Op, OpKind, OriginId, Register, ResultType,
-    Terminator,
+    AtomicOp, ControlFlow, GenericOp, MemoryAccess, Op, OpKind, OriginId, Register, Terminator,
 };
 
 type Result<T, E = String> = std::result::Result<T, E>;
@@ -30,13 +27,15 @@ const RELAXED: i64 = 2;
 pub(super) fn emit_body<'c>(module: &Emitter<'c>, index: usize) -> crate::Result<Region<'c>> {
     let function = &module.draft.functions[index];
     let order = ControlFlow::of(function).order;
+    let blame =
+        |origin| move |problem: String| module.draft.blame(origin, ErrorKind::Extension, &problem);
     let new_block = |id: &crate::draft::BlockId| {
-        let parameters = function.blocks[id.0].parameters.iter();
-        let typed: Vec<_> =
-            parameters.map(|p| (module.make.scalar(p.scalar()), module.home())).collect();
-        (id.0, Block::new(&typed))
+        let source = &function.blocks[id.0];
+        let types = module.make.types(&source.parameters).map_err(blame(source.origin))?;
+        let located: Vec<_> = types.into_iter().map(|ty| (ty, module.home())).collect();
+        Ok((id.0, Block::new(&located)))
     };
-    let mut blocks: FxHashMap<_, _> = order.iter().map(new_block).collect();
+    let mut blocks: FxHashMap<_, _> = order.iter().map(new_block).collect::<crate::Result<_>>()?;
     let mut body = Body {
         module,
         make: module.make,
@@ -46,8 +45,6 @@ pub(super) fn emit_body<'c>(module: &Emitter<'c>, index: usize) -> crate::Result
         values: FxHashMap::default(),
         is_kernel: module.flavor == Flavor::Gpu && index == 0,
     };
-    let blame =
-        |origin| move |problem: String| module.draft.blame(origin, ErrorKind::Extension, &problem);
     let sources = || order.iter().map(|id| &function.blocks[id.0]);
     for source in sources() {
         for register in source.reads().chain(function.returned.iter().copied()) {
@@ -60,7 +57,7 @@ pub(super) fn emit_body<'c>(module: &Emitter<'c>, index: usize) -> crate::Result
             let argument = body.block.argument(position).expect("the block was made with it");
             body.values.insert(parameter, argument.into());
         }
-        for op in &source.ops {
+        for op in source.ops.iter().filter(|op| op.expansion().is_none()) {
             body.locate(op.origin);
             let results = body.op(op).map_err(blame(op.origin))?;
             body.values.extend(op.results.iter().copied().zip(results));
@@ -124,10 +121,14 @@ impl<'c, 'a> Body<'c, 'a> {
             return Ok(());
         };
         let (make, scalar) = (self.make, register.scalar());
-        let ty = make.scalar(scalar);
+        let ty = make.ty(register.ty())?;
         let constant =
             |ty, value| self.append("arith.constant", &[], &[ty], make.named([("value", value)]));
         let made = match register.as_float() {
+            _ if ty == Type::index(make.0) => constant(ty, IntegerAttribute::new(ty, 0).into())?,
+            _ if register.ty().as_scalar().is_none() => {
+                self.append("llvm.mlir.zero", &[], &[ty], vec![])?
+            }
             Some(float) if !float.is_nan() => {
                 constant(ty, FloatAttribute::new(make.0, ty, float).into())?
             }
@@ -151,7 +152,7 @@ impl<'c, 'a> Body<'c, 'a> {
     fn op(&mut self, op: &Op) -> Result<Vec<Value<'c, 'a>>> {
         let make = self.make;
         let mut operands = self.read(&op.operands)?;
-        let results = make.scalars(&op.results);
+        let results = make.types(&op.results)?;
         let first = op.operands.first().map_or(Scalar::I64, |operand| operand.scalar());
         let (name, named) = match &op.kind {
             OpKind::Int(int, no_wrap) => make.int_op(*int, *no_wrap)?,
@@ -189,7 +190,7 @@ impl<'c, 'a> Body<'c, 'a> {
                 self.call(&self.module.draft.functions[*index].name, operands.len())
             }
             OpKind::External(symbol, _) => self.call(symbol, operands.len()),
-            OpKind::Generic(generic) => return self.generic(generic, &operands),
+            OpKind::Generic(generic) => return self.generic(generic, &operands, &results),
             other => return Err(format!("the back end has no code for {other:?}")),
         };
         self.append(name, &operands, &results, named)
@@ -299,26 +300,23 @@ impl<'c, 'a> Body<'c, 'a> {
         ("llvm.call", named)
     }
 
-    fn generic(&self, op: &GenericOp, operands: &[Value<'c, 'a>]) -> Result<Vec<Value<'c, 'a>>> {
+    fn generic(
+        &self,
+        op: &GenericOp,
+        operands: &[Value<'c, 'a>],
+        results: &[Type<'c>],
+    ) -> Result<Vec<Value<'c, 'a>>> {
         let context = self.make.0;
         context.get_or_load_dialect(op.name.split('.').next().unwrap_or_default());
         if !context.is_registered_operation(&op.name) {
             return Err(format!("invalid MLIR: there is no op named '{}'", op.name));
         }
-        let result = |ty: &ResultType| match ty {
-            ResultType::Scalar(scalar) => Ok(self.make.scalar(*scalar)),
-            ResultType::Mlir(text) => {
-                let ty = TypeAttribute::try_from(self.make.parse(text)?);
-                ty.map(|ty| ty.value()).map_err(|_| format!("`{text}` is not an MLIR type"))
-            }
-        };
-        let results: Result<Vec<_>> = op.results.iter().map(result).collect();
-        self.append(&op.name, operands, &results?, self.make.convert(&op.attributes)?)
+        self.append(&op.name, operands, results, self.make.convert(&op.attributes)?)
     }
 
     /// Several results are returned as one struct.
     fn result(&self, returned: &[Register]) -> Result<Vec<Value<'c, 'a>>> {
-        let (values, ty) = (self.read(returned)?, [self.make.result(returned)]);
+        let (values, ty) = (self.read(returned)?, [self.make.result(returned)?]);
         if values.len() < 2 {
             return Ok(values);
         }

@@ -21,6 +21,25 @@ pub struct Extension {
 
 inventory::collect!(&'static Extension);
 
+/// An extension that every [`Compiler`](crate::Compiler) has, whichever others it is given: announce
+/// it with `inventory::submit!(DefaultExtension::new(&MINE))`. treadle's own passes are one.
+///
+/// Its passes are trusted: the draft is verified after them only if the compiler is told to.
+pub struct DefaultExtension(&'static Extension);
+
+inventory::collect!(DefaultExtension);
+
+impl DefaultExtension {
+    /// Marks an extension as a default one.
+    pub const fn new(extension: &'static Extension) -> Self {
+        Self(extension)
+    }
+
+    pub(crate) fn all() -> impl Iterator<Item = &'static Extension> {
+        inventory::iter::<Self>.into_iter().map(|default| default.0)
+    }
+}
+
 impl Extension {
     /// Every extension linked into the program.
     pub fn discovered() -> impl Iterator<Item = &'static Self> {

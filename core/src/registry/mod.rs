@@ -1,8 +1,13 @@
-//! The four registries, as an extension fills them.
+//! The registries, as an extension fills them. Those of types and functions are here; ops, passes,
+//! options and launches have a file each.
 
 mod extension;
 pub mod keys;
+mod launch;
+mod mlir_functions;
+mod ops;
 mod options;
+mod passes;
 
 use std::any::TypeId;
 use std::collections::BTreeMap;
@@ -12,12 +17,15 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use treadle_ir::{Constant, Diagnostic, ErrorKind, Name};
 
+use crate::draft::OpDeclaration;
 use crate::{
     Boxing, Builder, Call, Conversion, Model, Operand, Query, Resolved, Result, Signature, Type,
     TypeKind, Typing, Value,
 };
-pub use extension::Extension;
 pub(crate) use extension::in_order;
+pub use extension::{DefaultExtension, Extension};
+pub use launch::LaunchContext;
+pub use passes::{DeclaredPass, PassContext, PassStage};
 
 type TemplateFn = dyn Fn(&Query<'_>) -> Resolved + Send + Sync;
 type LoweringFn = dyn Fn(&mut Builder<'_>, &Call) -> Result<Value> + Send + Sync;
@@ -25,6 +33,11 @@ type ModelFn = dyn Fn(&Type) -> Result<Model> + Send + Sync;
 type ConversionFn = dyn Fn(&Typing<'_>, &Type, &Type) -> Option<Conversion> + Send + Sync;
 type UnificationFn = dyn Fn(&Typing<'_>, &Type, &Type) -> Option<Type> + Send + Sync;
 type AdaptationFn = dyn Fn(&Typing<'_>, &Operand, &Type) -> Option<Type> + Send + Sync;
+
+/// Entries by the name of an operation or op, and then of a target, which is empty for all targets.
+type ByTarget<T> = FxHashMap<(Name, Name), Vec<Entry<T>>>;
+/// Entries by name. More than one for a name is an error unless an extension overrides the others.
+type ByName<T> = BTreeMap<Name, Vec<Entry<T>>>;
 
 /// Something registered, with the extension that registered it.
 pub(crate) struct Entry<T: ?Sized> {
@@ -45,7 +58,15 @@ impl<T: ?Sized> Entry<T> {
     }
 }
 
+/// Runs an extension's code. A panic becomes an error that names the extension.
 pub(crate) fn guard<R>(extension: &str, code: impl FnOnce() -> R) -> Result<R> {
+    catch_panic(format_args!("the extension '{extension}'"), code)
+}
+
+pub(crate) fn catch_panic<R>(
+    culprit: impl std::fmt::Display,
+    code: impl FnOnce() -> R,
+) -> Result<R> {
     catch_unwind(AssertUnwindSafe(code)).map_err(|panic| {
         // A rule has no error to return, so one that fails unwinds with its diagnostic.
         if let Some(error) = panic.downcast_ref::<Diagnostic>() {
@@ -53,10 +74,7 @@ pub(crate) fn guard<R>(extension: &str, code: impl FnOnce() -> R) -> Result<R> {
         }
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
-        Diagnostic::new(
-            ErrorKind::Extension,
-            format!("the extension '{extension}' panicked: {text}"),
-        )
+        Diagnostic::new(ErrorKind::Extension, format!("{culprit} panicked: {text}"))
     })
 }
 
@@ -83,11 +101,16 @@ pub struct Registry {
     pub(crate) conversions: Vec<(Name, Entry<ConversionFn>)>,
     pub(crate) unifications: Vec<Entry<UnificationFn>>,
     pub(crate) adaptations: Vec<Entry<AdaptationFn>>,
-    /// By operation and target; the target is empty for all.
-    pub(crate) lowerings: FxHashMap<(Name, Name), Vec<Entry<LoweringFn>>>,
+    pub(crate) lowerings: ByTarget<LoweringFn>,
     pub(crate) models: FxHashMap<TypeId, Vec<Entry<ModelFn>>>,
     pub(crate) boxings: Vec<(TypeId, Entry<dyn Boxing>)>,
-    options: BTreeMap<Name, Vec<Entry<options::KernelOption>>>,
+    options: ByName<options::KernelOption>,
+    ops: ByName<OpDeclaration>,
+    expansions: ByTarget<ops::ExpansionFn>,
+    ir_passes: Vec<passes::Pass<passes::IrPassFn>>,
+    draft_passes: Vec<passes::Pass<passes::DraftPassFn>>,
+    hidden_parameters: ByName<launch::HiddenParameter>,
+    targets: ByName<launch::OpenFn>,
     /// Pairs of an extension and one that it overrides.
     overrides: Vec<(Name, Name)>,
 }
@@ -156,7 +179,7 @@ impl Registry {
         self.lowering_for("", operation, lowering);
     }
 
-    /// Registers the code of an operation for one target: `cuda` or `cpu`.
+    /// Registers the code of an operation for the target with a name, such as `cuda` or `cpu`.
     pub fn lowering_for(
         &mut self,
         target: &str,
@@ -263,8 +286,13 @@ impl Registry {
         self.lowerings.values_mut().for_each(|all| all.retain(|entry| stays(&entry.extension)));
         self.models.values_mut().for_each(|all| all.retain(|entry| stays(&entry.extension)));
         self.boxings.retain(|(_, entry)| stays(&entry.extension));
-        self.options.values_mut().for_each(|all| all.retain(|entry| stays(&entry.extension)));
-        self.options.retain(|_, all| !all.is_empty());
+        self.expansions.values_mut().for_each(|all| all.retain(|entry| stays(&entry.extension)));
+        self.ir_passes.retain(|pass| stays(&pass.entry.extension));
+        self.draft_passes.retain(|pass| stays(&pass.entry.extension));
+        remove_from(&mut self.options, extension);
+        remove_from(&mut self.ops, extension);
+        remove_from(&mut self.hidden_parameters, extension);
+        remove_from(&mut self.targets, extension);
         self.overrides.retain(|(owner, _)| stays(owner));
     }
 
@@ -296,4 +324,23 @@ impl Registry {
         let index = self.break_tie(entries.iter().map(|entry| &entry.extension), what)?;
         Ok(index.map(|index| &entries[index]))
     }
+
+    /// The entry for a target, or else the one for all targets.
+    pub(crate) fn for_target<'a, T: ?Sized>(
+        &self,
+        entries: &'a ByTarget<T>,
+        name: &Name,
+        target: &str,
+        what: impl Fn() -> String,
+    ) -> Result<Option<&'a Entry<T>>> {
+        let find = |target: &str| self.winner(entries.get(&(name.clone(), target.into())), &what);
+        find(target)?.map_or_else(|| find(""), |entry| Ok(Some(entry)))
+    }
+}
+
+fn remove_from<T: ?Sized>(entries: &mut ByName<T>, extension: &str) {
+    entries.retain(|_, all| {
+        all.retain(|entry| *entry.extension != *extension);
+        !all.is_empty()
+    });
 }

@@ -70,6 +70,11 @@ impl Compiler {
         self.options.get(name).or_else(default)
     }
 
+    /// Whether a registered option has a value other than `False` and `None`.
+    pub fn is_on(&self, option: &str) -> bool {
+        !matches!(self.option(option), None | Some(Constant::None | Constant::Bool(false)))
+    }
+
     /// The names of the registered options, in alphabetical order.
     pub fn option_names(&self) -> impl Iterator<Item = &str> {
         self.registry.options.keys().map(|name| &**name)

@@ -13,7 +13,8 @@ use treadle_ir::{Diagnostic, ErrorKind, Function, FunctionRef, Name, ParameterKi
 use super::infer::Inference;
 use super::{Operand, Term, TermKind, TypedFunction, Typing};
 use crate::lowering::Captures;
-use crate::{Result, Type, limits};
+use crate::pipeline::run_ir_passes;
+use crate::{PassContext, Result, Type, limits};
 
 /// A result that still changes after this many rounds grows without end.
 const MAX_RECURSION_ROUNDS: usize = 16;
@@ -131,7 +132,9 @@ impl Typing<'_> {
         if let Some(body) = lock().get(function) {
             return Ok(body.clone());
         }
-        let body = function.0.ir()?;
+        let context =
+            PassContext { compiler: self.compiler, options: self.options, target: self.target };
+        let body = run_ir_passes(function.0.ir()?, &context)?;
         Ok(lock().entry(function.clone()).or_insert_with(|| body.clone()).clone())
     }
 

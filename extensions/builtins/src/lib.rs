@@ -17,6 +17,9 @@ mod optionals;
 mod ranges;
 mod tuples;
 
+// A program that has numbers has the standard passes too, even if it links none of our back ends.
+use treadle_passes as _;
+
 pub use composite::Composer;
 pub use constants::CONSTANTS;
 pub use exceptions::{EXCEPTIONS, ExceptionType};

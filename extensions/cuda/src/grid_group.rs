@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use treadle_core::prelude::*;
 
-use crate::barriers::{Scope, barrier, fence};
 use crate::operands::fixed;
+use crate::ops::{barrier, fence};
 use crate::threads::axes;
 
 /// The group of all threads, and its barrier.
@@ -36,7 +36,7 @@ fn install(registry: &mut Registry) {
         query.exactly::<1>()?[0].require::<GridGroupType>()?;
         Ok(Signature::returning(Type::none()))
     });
-    registry.lowering_for("cuda", "grid.sync", |b, call| {
+    registry.lowering("grid.sync", |b, call| {
         barrier(b);
         let leads = is_first(b, Geometry::Thread);
         b.if_then(leads, meet_other_blocks)?;
@@ -64,7 +64,7 @@ fn meet_other_blocks(b: &mut Builder<'_>) -> Result<()> {
     let remainder = b.sub(Register::int(Scalar::I32, (1 << 31) + 1), blocks);
     let first = is_first(b, Geometry::Block);
     let share = b.select(first, remainder, 1);
-    fence(b, Scope::Device);
+    fence(b, FenceScope::Device);
     let arrival = b.atomic(AtomicOp::Add, counter, &[share]);
     let unflipped = |b: &mut Builder<'_>, _: &[Register]| {
         let now = b.load_with(counter, Scalar::I32, MemoryAccess { align: 4, volatile: true });
@@ -72,6 +72,6 @@ fn meet_other_blocks(b: &mut Builder<'_>) -> Result<()> {
         Ok(b.compare(Relation::Ge, changed, 0))
     };
     b.while_loop(&[], unflipped, |_, _| Ok(vec![]))?;
-    fence(b, Scope::Device);
+    fence(b, FenceScope::Device);
     Ok(())
 }

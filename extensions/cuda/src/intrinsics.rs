@@ -5,15 +5,13 @@ use treadle_core::prelude::*;
 
 use crate::operands::integer;
 
-/// `cuda.popc`, `clz`, `ffs`, `brev`, `fma`, `cbrt` and `selp`, and the kernel option `fma`.
+/// `cuda.popc`, `clz`, `ffs`, `brev`, `fma`, `cbrt` and `selp`.
 pub static INTRINSICS: Extension =
     Extension { name: "intrinsics", version: crate::VERSION, requires: &["numbers"], install };
 
 inventory::submit!(&INTRINSICS);
 
 fn install(registry: &mut Registry) {
-    // The contraction pass reads it.
-    registry.option("fma", Constant::Bool(true));
     let same_integer = |query: &Query<'_>| Ok(Signature::returning(only_integer(query)?.ty()));
     registry.define(["cuda.popc"], "cuda.popc", same_integer, |b, call| {
         call.returns([bit_intrinsic(b, "ctpop", &[call[0].register()])])

@@ -1,8 +1,8 @@
 //! What CUDA adds to the kernel language: thread ids, barriers, atomics, warp operations, vector
 //! types, `print` and the rest of `cuda.*`. Each is an extension of its own.
 //!
-//! Most lowerings serve both targets: they emit upstream `gpu` and `nvvm` ops, which the CPU back
-//! end replaces.
+//! Most lowerings serve every target. Those that involve other threads write the registered [`ops`],
+//! which other extensions may use too.
 
 mod atomics;
 mod barriers;
@@ -13,6 +13,7 @@ mod intrinsics;
 mod libdevice;
 mod memory;
 mod operands;
+pub mod ops;
 mod printing;
 mod threads;
 mod vectors;

@@ -5,6 +5,7 @@ use treadle_core::prelude::*;
 
 use crate::bits::{from_bits, is_set, to_bits, word};
 use crate::operands::{fixed, integer, predicate};
+use crate::ops::{ACTIVE_MASK, MATCH_ANY, SHUFFLE, SYNC_WARP, VOTE, of_kind};
 use crate::threads::{WARP_SIZE, lane};
 
 /// `cuda.syncwarp`, the `*_sync` functions, `cuda.activemask` and `cuda.lanemask_lt`.
@@ -13,28 +14,26 @@ pub static WARPS: Extension =
 
 inventory::submit!(&WARPS);
 
-const BALLOT: &str = "#nvvm<vote_sync_kind ballot>";
-
 fn install(registry: &mut Registry) {
     registry
         .define(["cuda.syncwarp"], "cuda.syncwarp", type_syncwarp, syncwarp)
         .keywords(&["mask"]);
     // A lane that would read from beyond the limit keeps its own value.
     for (name, last_parameter, kind, limit) in [
-        ("cuda.shfl_sync", "src_lane", "#nvvm<shfl_kind idx>", WARP_SIZE - 1),
-        ("cuda.shfl_up_sync", "delta", "#nvvm<shfl_kind up>", 0),
-        ("cuda.shfl_down_sync", "delta", "#nvvm<shfl_kind down>", WARP_SIZE - 1),
-        ("cuda.shfl_xor_sync", "lane_mask", "#nvvm<shfl_kind bfly>", WARP_SIZE - 1),
+        ("cuda.shfl_sync", "src_lane", "idx", WARP_SIZE - 1),
+        ("cuda.shfl_up_sync", "delta", "up", 0),
+        ("cuda.shfl_down_sync", "delta", "down", WARP_SIZE - 1),
+        ("cuda.shfl_xor_sync", "lane_mask", "bfly", WARP_SIZE - 1),
     ] {
         registry
             .define([name], name, type_shuffle, move |b, call| shuffle(b, call, kind, limit))
             .keywords(&["mask", "value", last_parameter]);
     }
     for (name, kind, result) in [
-        ("cuda.all_sync", "#nvvm<vote_sync_kind all>", NumberType::Bool),
-        ("cuda.any_sync", "#nvvm<vote_sync_kind any>", NumberType::Bool),
-        ("cuda.eq_sync", "#nvvm<vote_sync_kind uni>", NumberType::Bool),
-        ("cuda.ballot_sync", BALLOT, NumberType::I32),
+        ("cuda.all_sync", "all", NumberType::Bool),
+        ("cuda.any_sync", "any", NumberType::Bool),
+        ("cuda.eq_sync", "uni", NumberType::Bool),
+        ("cuda.ballot_sync", "ballot", NumberType::I32),
     ] {
         let typing = move |query: &Query<'_>| {
             let [mask, choice] = query.exactly()?;
@@ -55,7 +54,7 @@ fn install(registry: &mut Registry) {
 
     let name = "cuda.activemask";
     registry.define([name], name, fixed(&[], NumberType::U32.ty()), |b, call| {
-        let read = GenericOp::intrinsic("llvm.nvvm.activemask", 0).result(Scalar::I32);
+        let read = GenericOp::new(ACTIVE_MASK).result(Scalar::I32);
         call.returns(b.generic(read, &[]))
     });
     let name = "cuda.lanemask_lt";
@@ -77,7 +76,7 @@ fn type_syncwarp(query: &Query<'_>) -> Resolved {
 fn syncwarp(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
     let mask =
         if call[0].ty.is_none() { Register::int(Scalar::I32, -1) } else { word(b, &call[0]) };
-    call.returns(b.generic(GenericOp::new("nvvm.bar.warp.sync"), &[mask]))
+    call.returns(b.generic(GenericOp::new(SYNC_WARP), &[mask]))
 }
 
 /// Any value made only of numbers can be shuffled, tuples and structs too.
@@ -94,7 +93,7 @@ fn type_shuffle(query: &Query<'_>) -> Resolved {
 
 fn shuffle(b: &mut Builder<'_>, call: &Call, kind: &str, limit: i64) -> Result<Value> {
     let (mask, source) = (word(b, &call[0]), word(b, &call[2]));
-    let op = GenericOp::new("nvvm.shfl.sync").attribute("kind", Attribute::Mlir(kind.into()));
+    let op = of_kind(SHUFFLE, kind);
     let shuffle_word = |b: &mut Builder<'_>, bits: Register| {
         let (word, limit) = (to_bits(b, bits, Scalar::I32), Register::int(Scalar::I32, limit));
         b.generic(op.clone().result(Scalar::I32), &[mask, word, source, limit])[0]
@@ -114,8 +113,7 @@ fn shuffle(b: &mut Builder<'_>, call: &Call, kind: &str, limit: i64) -> Result<V
 }
 
 fn vote(b: &mut Builder<'_>, kind: &str, mask: Register, choice: Register, to: Scalar) -> Register {
-    let op = GenericOp::new("nvvm.vote.sync").attribute("kind", Attribute::Mlir(kind.into()));
-    b.generic(op.result(to), &[mask, choice])[0]
+    b.generic(of_kind(VOTE, kind).result(to), &[mask, choice])[0]
 }
 
 fn type_match(result: Type) -> impl Fn(&Query<'_>) -> Resolved {
@@ -134,15 +132,13 @@ fn matching_lanes(b: &mut Builder<'_>, call: &Call) -> Register {
     let number = call[1].register();
     let width = if number.scalar().bits() == 64 { Scalar::I64 } else { Scalar::I32 };
     let operands = [word(b, &call[0]), to_bits(b, number, width)];
-    let any = Attribute::Mlir("#nvvm<match_sync_kind any>".into());
-    let op = GenericOp::new("nvvm.match.sync").attribute("kind", any).result(Scalar::I32);
-    b.generic(op, &operands)[0]
+    b.generic(GenericOp::new(MATCH_ANY).result(Scalar::I32), &operands)[0]
 }
 
 /// The mask may name lanes that have exited, and those do not count.
 fn match_all(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
     let (matching, mask) = (matching_lanes(b, call), word(b, &call[0]));
-    let present = vote(b, BALLOT, mask, true.into(), Scalar::I32);
+    let present = vote(b, "ballot", mask, true.into(), Scalar::I32);
     let all = b.compare(Relation::Eq, matching, present);
     call.returns([b.select(all, matching, 0), all])
 }

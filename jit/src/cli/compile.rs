@@ -3,13 +3,13 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use treadle_core::{Specialization, Target, Type};
 use treadle_cpu::CpuTarget;
 use treadle_nvptx::NvptxTarget;
 
 use super::{Failure, Host, KernelRequest, Outcome, Standalone, print};
-use crate::{Form, Kernel, artifact, render};
+use crate::dump::dump;
+use crate::{Form, Kernel, View, artifact};
 
 #[derive(clap::Args)]
 pub(super) struct Compile {
@@ -19,8 +19,8 @@ pub(super) struct Compile {
     /// The types of its arguments, as in "void(float32[:], int64)"
     #[arg(short, long, value_name = "SIG")]
     signature: Option<String>,
-    /// What to produce
-    #[arg(long, default_value = "ptx", value_parser = products())]
+    /// What to produce: ir, typed, draft, draft:PASS, mlir, llvm, ptx or artifact
+    #[arg(long, default_value = "ptx", value_parser = product)]
     emit: Product,
     /// The oldest GPU that the code must run on, or `cpu` to see the CPU back end's stages
     #[arg(long, default_value = "sm_75", value_parser = architecture)]
@@ -48,9 +48,9 @@ pub(super) struct Compile {
     lineinfo: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Product {
-    Stage(Form),
+    Stage(View),
     Artifact,
 }
 
@@ -60,9 +60,8 @@ enum Architecture {
     Cpu,
 }
 
-fn products() -> impl TypedValueParser<Value = Product> {
-    PossibleValuesParser::new(Form::ALL.map(Form::name).into_iter().chain(["artifact"]))
-        .map(|name| Form::from_name(&name).map_or(Product::Artifact, Product::Stage))
+fn product(name: &str) -> Result<Product, String> {
+    if name == "artifact" { Ok(Product::Artifact) } else { name.parse().map(Product::Stage) }
 }
 
 fn file_and_name(text: &str) -> Result<(PathBuf, String), &'static str> {
@@ -89,8 +88,8 @@ fn architecture(text: &str) -> Result<Architecture, String> {
 impl Compile {
     pub fn run(&self, host: &dyn Host) -> Outcome {
         let kernel = self.kernel(if self.no_import { &Standalone } else { host })?;
-        let (contents, default_path) = match self.emit {
-            Product::Stage(form) => (self.stage(&kernel, form)?.into_bytes(), None),
+        let (contents, default_path) = match &self.emit {
+            Product::Stage(view) => (self.stage(&kernel, view)?.into_bytes(), None),
             Product::Artifact => {
                 (self.artifact(&kernel)?, Some(format!("{}.treadle", self.kernel.1).into()))
             }
@@ -120,8 +119,8 @@ impl Compile {
         Ok(Kernel::new(found.compiler().clone(), found.function().clone(), options))
     }
 
-    fn stage(&self, kernel: &Kernel, form: Form) -> Result<String, Failure> {
-        if form == Form::Ir {
+    fn stage(&self, kernel: &Kernel, view: &View) -> Result<String, Failure> {
+        if *view == Form::Ir.into() {
             return Ok(kernel.function().0.ir()?.to_string());
         }
         let target: &dyn Target = match &self.arch {
@@ -130,14 +129,10 @@ impl Compile {
         };
         let (types, options) = (argument_types(kernel)?, &kernel.options().compile);
         let typed = kernel.compiler().infer(kernel.function(), types, options, target.info())?;
-        if form == Form::Typed {
-            return Ok(typed.to_string());
-        }
         let assumed =
             if self.typical { Specialization::TYPICAL } else { Specialization::default() };
-        let draft = typed.lower_entry(assumed)?;
-        render::dump(&typed, &draft, target);
-        Ok(form.of(&typed, &draft, target)?)
+        dump(&typed, assumed, target);
+        Ok(view.of(&typed, assumed, target)?)
     }
 
     fn artifact(&self, kernel: &Kernel) -> Result<Vec<u8>, Failure> {

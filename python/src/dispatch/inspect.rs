@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use treadle_core::draft::{Draft, GlobalContents};
+use treadle_core::draft::GlobalContents;
 use treadle_core::{Compiler, TypedKernel};
 use treadle_jit::driver::{CudaKernel, LinkInput, LinkKind, Version};
 use treadle_jit::nvptx::{Abi, Export};
-use treadle_jit::{Backend, CpuTarget, Form, NvptxTarget, Specialization, Target};
+use treadle_jit::{Backend, CpuTarget, NvptxTarget, Specialization, Target, View};
 use treadle_runtime::Space;
 
 use super::options::{RegisteredOptions, compile_options, kernel_options};
@@ -18,11 +18,8 @@ use crate::compile::{
 };
 use crate::host::to_python_error;
 
-fn form(name: &str) -> PyResult<Form> {
-    Form::from_name(name).ok_or_else(|| {
-        let known = Form::ALL.map(Form::name);
-        PyValueError::new_err(format!("there is no stage {name:?}; the stages are {known:?}"))
-    })
+fn view(name: &str) -> PyResult<View> {
+    name.parse().map_err(PyValueError::new_err)
 }
 
 /// A file and a line, a variable that the line assigns, and its type.
@@ -110,9 +107,9 @@ impl Overload {
     }
 
     fn render(&self, py: Python<'_>, stage: &str) -> PyResult<String> {
-        let (form, own) = (form(stage)?, &self.0);
-        py.detach(|| form.of(own.typed(), &own.latest().draft, own.target()))
-            .map_err(to_compile_error)
+        let (view, own) = (view(stage)?, &self.0);
+        let assumed = own.latest().draft.specialization;
+        py.detach(|| view.of(own.typed(), assumed, own.target())).map_err(to_compile_error)
     }
 
     /// The registers and local bytes of a thread, and the most threads of a block.
@@ -226,15 +223,8 @@ impl Compilation {
 
     /// A stage as text. The code is for a `typical` launch, or else assumes nothing.
     fn render(&self, py: Python<'_>, stage: &str, typical: bool) -> PyResult<String> {
-        let form = form(stage)?;
+        let view = view(stage)?;
         let assumed = if typical { Specialization::TYPICAL } else { Specialization::default() };
-        let render = || {
-            let draft = match form {
-                Form::Ir | Form::Typed => Draft::default(),
-                _ => self.typed.lower_entry(assumed)?,
-            };
-            form.of(&self.typed, &draft, &*self.target)
-        };
-        py.detach(render).map_err(to_compile_error)
+        py.detach(|| view.of(&self.typed, assumed, &*self.target)).map_err(to_compile_error)
     }
 }

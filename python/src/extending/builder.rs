@@ -6,7 +6,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 use treadle_core::draft::Writer;
-use treadle_core::prelude::{self as core, GenericOp, Message, Name, ResultType};
+use treadle_core::prelude::{self as core, GenericOp, Message, Name, RegisterType};
 
 use super::loan::{Lendable, Loan};
 use super::names::{self, variant};
@@ -129,12 +129,13 @@ impl Builder {
         results: &[String],
         effects: &str,
     ) -> PyResult<Vec<Register>> {
-        let ty = |name: &String| {
-            variant(name)
-                .map_or_else(|_| ResultType::Mlir(name.as_str().into()), ResultType::Scalar)
-        };
-        let op = results.iter().map(ty).fold(op, GenericOp::result);
+        let op = results.iter().map(|name| register_type(name)).fold(op, GenericOp::result);
         let op = op.effects(names::effects(effects)?);
         self.build(|builder| Ok(self.run.wrap_all(&builder.generic(op, operands))))
     }
+}
+
+/// A scalar by its name in `SCALARS`, or else any type in MLIR's syntax.
+fn register_type(name: &str) -> RegisterType {
+    variant::<core::Scalar>(name).map_or_else(|_| RegisterType::mlir(name), RegisterType::from)
 }

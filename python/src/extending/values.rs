@@ -154,10 +154,11 @@ pub(super) struct Register {
 
 #[pymethods]
 impl Register {
-    /// Its type, such as "i32", "f64", "bool" or "pointer".
+    /// Its type, such as "i32", "f64", "bool" or "pointer". Any other is in MLIR's syntax.
     #[getter]
     fn scalar(&self) -> String {
-        snake_case(&format!("{:?}", self.register.scalar()))
+        let ty = self.register.ty();
+        ty.as_scalar().map_or_else(|| ty.to_string(), |scalar| snake_case(&format!("{scalar:?}")))
     }
 
     /// Its value if it is a constant number, and else `None`.

@@ -119,7 +119,7 @@ class CompiledKernel:
         self.shared_mem_per_block, _, self.const_mem_size = overload.static_bytes
 
     def render(self, stage: str, target: str = "cuda") -> str:
-        """The stage "ir", "typed", "mlir", "llvm" or "ptx", for the target "cuda" or "cpu"."""
+        """A stage, as for `treadle.testing.render`, for the target "cuda" or "cpu"."""
         if stage in ("ir", "typed") or target == ("cuda" if self._overload.is_gpu else "cpu"):
             return self._overload.render(stage)
         own = self._dispatcher

@@ -10,6 +10,7 @@ from treadle.types import Type, typeof
 
 from ._extension import Extension, Template
 from ._families import Unboxing, read_back
+from ._mlir import mlir_function
 from ._overloads import intrinsic, overload, overload_attribute, overload_method, register_jitable
 
 HAS_NEXT = "iterator.has_next"
@@ -37,6 +38,7 @@ __all__ = [
     "Unboxing",
     "Value",
     "intrinsic",
+    "mlir_function",
     "overload",
     "overload_attribute",
     "overload_method",

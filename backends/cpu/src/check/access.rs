@@ -126,7 +126,7 @@ impl<'a> Checker<'a> {
             let atomic_at = other.is_atomic.then_some(access.address);
             site.is_atomic && other.is_atomic
                 // Whichever of two equal stores comes last, the result is the same.
-                || is_store(site) && is_store(other) && is_there(site.bytes)
+                || is_store(site) && is_store(other) && site.knows_value && is_there(site.bytes)
                 || self.order.is_handed_over(old.moment(), atomic_at, &self.block.order, now)
         };
         let race = self.rivals.drain(..).find(|&old| !is_harmless(old));

@@ -69,13 +69,14 @@ impl Ambient {
     pub fn geometry(&self, geometry: Geometry, axis: u8) -> Register {
         self.axes(geometry)[usize::from(axis)]
     }
+}
 
-    /// The thread's number within its block, with x running fastest.
-    pub fn thread_number(&self, writer: &mut Writer) -> Register {
-        let (thread, size) = (self.axes(Geometry::Thread), self.axes(Geometry::BlockSize));
-        [1, 0].into_iter().fold(thread[2], |outer, axis| {
-            let before = writer.int_exact(IntOp::Mul, outer, size[axis]);
-            writer.int_exact(IntOp::Add, before, thread[axis])
-        })
-    }
+/// The thread's number within its block, with x running fastest.
+pub fn thread_number(writer: &mut Writer) -> Register {
+    [1, 0].into_iter().fold(writer.geometry(Geometry::Thread, 2), |outer, axis| {
+        let [thread, size] =
+            [Geometry::Thread, Geometry::BlockSize].map(|of| writer.geometry(of, axis));
+        let before = writer.int_exact(IntOp::Mul, outer, size);
+        writer.int_exact(IntOp::Add, before, thread)
+    })
 }

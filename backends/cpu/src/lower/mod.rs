@@ -7,14 +7,14 @@
 mod ambient;
 mod arithmetic;
 mod entry;
-mod gpu;
 mod instrument;
 mod interior;
 mod library;
 mod own_elements;
 mod positions;
-mod roots;
 mod spins;
+mod threads;
+mod upstream;
 
 use rustc_hash::FxHashMap;
 use treadle_core::Result;
@@ -43,6 +43,7 @@ const DYNAMIC_SHARED_ALIGN: u64 = 1024;
 
 /// The draft for the host, and what the run time must know of it.
 pub fn lower(draft: &Draft) -> Result<(Draft, Manifest)> {
+    let draft = &*upstream::translate(draft)?;
     let mut writer = Writer::new(draft.clone());
     let mut manifest = Manifest::default();
     let shared_offsets = lay_out_shared(draft, &mut manifest);
@@ -152,7 +153,12 @@ impl Rewriter for Lowering<'_> {
                 Ok(writer.push(op.kind.clone(), &operands, &[]))
             }
             OpKind::External(symbol, _) => self.external(writer, symbol, op),
-            OpKind::Generic(generic) => self.generic(writer, generic, op),
+            OpKind::Generic(generic) if threads::is_own(op) => {
+                let written = self.own_op(writer, op);
+                written.ok_or_else(|| {
+                    unsupported(writer, &format!("this use of the op '{}'", generic.name))
+                })
+            }
             OpKind::Load(_) | OpKind::Atomic(_) if let Some(watch) = self.spins.watch(op) => {
                 let found = writer.push_copy(op)[0];
                 let site = self.wait_site(writer);

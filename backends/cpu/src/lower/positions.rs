@@ -10,7 +10,7 @@ use treadle_core::draft::{
 };
 use treadle_runtime::size::{Geometry, IntOp};
 
-use super::gpu::is_gpu_op;
+use super::threads;
 
 /// A part of the position, in any integer type that holds it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,7 +57,7 @@ impl Positions {
                 };
                 if let Some(made) = Term::of(op, axis, op.operands.iter().map(term).collect()) {
                     terms.insert(op.results[0], made);
-                } else if matches!(&op.kind, OpKind::Generic(generic) if is_gpu_op(generic))
+                } else if threads::is_own(op)
                     || op.operands.iter().any(|operand| tells(&terms, operand))
                 {
                     can_fuse = false;

@@ -11,7 +11,7 @@ use treadle_core::draft::{
 use treadle_runtime::Scalar;
 use treadle_runtime::size::Relation;
 
-use super::{call, gpu, word};
+use super::{call, word};
 use crate::abi::service;
 
 /// The watched accesses of a function.
@@ -56,7 +56,7 @@ impl Spins {
     pub fn find(function: &Function, is_recursive: bool) -> Self {
         let repeated: Vec<_> =
             if is_recursive { function.ops().collect() } else { ops_in_loops(function).collect() };
-        let is_fenced = repeated.iter().any(|op| gpu::fence_scope(op).is_some());
+        let is_fenced = repeated.iter().any(|op| op.declaration().fence.is_some());
         let plain = if is_fenced { idle_loads(function) } else { vec![] };
         let may_spin = |op: &&Op| match op.kind {
             OpKind::Load(access) => access.volatile || plain.contains(&op.results[0]),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::{PyAttributeError, PyTypeError};
+use pyo3::exceptions::{PyAttributeError, PyKeyError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use treadle_core::draft::Writer;
@@ -12,7 +12,7 @@ use treadle_core::prelude::{
 };
 
 use super::{Any, Builder};
-use crate::compile::type_from_python;
+use crate::compile::{constant_to_python, type_from_python};
 use crate::dispatch::link_input;
 use crate::extending::names::{self, sign, variant};
 use crate::extending::typing::callee;
@@ -41,6 +41,13 @@ impl Builder {
     fn options<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
         let text = self.build(|builder| Ok(serde_json::json!(builder.options()).to_string()))?;
         py.import("json")?.call_method1("loads", (text,))
+    }
+
+    /// The value of an option that an extension has registered.
+    fn option<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Any<'py>> {
+        let value = self.build(|builder| Ok(builder.typing.compiler.option(name).cloned()))?;
+        let unknown = || PyKeyError::new_err(format!("no extension registers the option {name:?}"));
+        constant_to_python(py, &value.ok_or_else(unknown)?)
     }
 
     /// Tells the kernel's author, in its report, of something slow on this line.
@@ -434,6 +441,25 @@ impl Builder {
             op.attribute(&key.to_string(), Attribute::Mlir(text.to_string().into()))
         });
         self.emit(op, &self.run.registers(operands)?, &results, effects)
+    }
+
+    /// Calls the function with a name in a module given as MLIR text.
+    #[pyo3(signature = (text, function, *arguments, results = vec![]))]
+    fn call_mlir(
+        &self,
+        text: &str,
+        function: &str,
+        arguments: &Any<'_>,
+        results: Vec<String>,
+    ) -> PyResult<Vec<Register>> {
+        let arguments = self.run.registers(arguments)?;
+        let results: Vec<_> = results.iter().map(|name| super::register_type(name)).collect();
+        self.build(|b| Ok(self.run.wrap_all(&b.call_mlir(text, function, &arguments, &results))))
+    }
+
+    /// Has the back end run upstream MLIR passes, written as for `mlir-opt`, on the kernel's module.
+    fn run_mlir_passes(&self, pipeline: &str) -> PyResult<()> {
+        self.act(|builder| builder.run_mlir_passes(pipeline))
     }
 
     /// Calls an intrinsic of LLVM, such as `llvm.ctpop.i32`.

@@ -1,0 +1,155 @@
+//! Finds what the kernel does through each pointer parameter, and tells the plan and LLVM.
+//!
+//! In a disjoint launch a parameter that is never written is `noalias readonly`. One that is
+//! written is `noalias` only if no op synchronises, because LLVM moves such accesses across
+//! barriers. None is if the kernel has a device or system fence: the host or another kernel may
+//! then be writing it, and loads must stay where they are. An op counts as writing through
+//! each pointer that its declaration does not describe, if its effects allow that.
+
+use rustc_hash::FxHashSet;
+use treadle_core::Result;
+use treadle_core::analysis::{Provenance, Root};
+use treadle_core::draft::{
+    Attribute, Draft, Effects, FenceScope, GlobalContents, Op, OpKind, Writer,
+};
+use treadle_core::ir::ErrorKind;
+use treadle_runtime::{Access, Location, Scalar};
+
+/// The words, in the name of an undeclared op or in inline PTX, that mark a wait for another party's
+/// writes.
+const ORDERING_WORDS: [&str; 8] =
+    ["fence", "membar", "memory", "acquire", "acq_rel", "volatile", "nanosleep", "call"];
+
+pub fn run(writer: &mut Writer) -> Result<()> {
+    let draft = &mut writer.draft;
+    let provenance = Provenance::across_calls(draft);
+    let mut uses = Uses::default();
+    for op in draft.ops() {
+        uses.note(draft, &provenance, op)?;
+    }
+    let may_assume = draft.specialization.disjoint
+        && !draft.options.check
+        && !uses.touches_unknown
+        && !uses.sees_outside_writes;
+    let mut attributes = vec![];
+    for (index, parameter) in draft.plan.parameters.iter_mut().enumerate() {
+        let root = Root::Parameter(index);
+        let is_pointer = parameter.scalar == Scalar::Pointer;
+        let is_leaked = uses.has_opaque_writes && uses.leaked.contains(&root);
+        parameter.access = match uses.written.iter().find(|(written, _)| *written == root) {
+            Some((_, location)) => Access::Write(location.clone()),
+            None if is_pointer
+                && (uses.writes_unknown || is_leaked || uses.handed_over.contains(&root)) =>
+            {
+                Access::Unknown
+            }
+            None => Access::Read,
+        };
+        let names: &[&str] = match parameter.access {
+            _ if !is_pointer || !may_assume || is_leaked || uses.volatile.contains(&root) => &[],
+            Access::Read => &["llvm.noalias", "llvm.readonly"],
+            Access::Write(_) if !uses.synchronizes => &["llvm.noalias"],
+            _ => &[],
+        };
+        attributes.push(names.iter().map(|&name| (name.into(), Attribute::Unit)).collect());
+    }
+    draft.functions[0].parameter_attributes = attributes;
+    Ok(())
+}
+
+#[derive(Default)]
+struct Uses {
+    /// Each root that is stored to, with the first place.
+    written: Vec<(Root, Location)>,
+    /// Roots given to an op that may do anything with them.
+    handed_over: FxHashSet<Root>,
+    /// Roots whose address became an integer or was stored.
+    leaked: FxHashSet<Root>,
+    /// Roots that a volatile load reads.
+    volatile: FxHashSet<Root>,
+    sees_outside_writes: bool,
+    has_opaque_writes: bool,
+    touches_unknown: bool,
+    writes_unknown: bool,
+    synchronizes: bool,
+}
+
+impl Uses {
+    fn note(&mut self, draft: &Draft, provenance: &Provenance, op: &Op) -> Result<()> {
+        let declaration = op.declaration();
+        let effects = declaration.effects;
+        let roots = || op.operands.iter().flat_map(|&operand| provenance.roots(operand)).copied();
+        self.synchronizes |= effects == Effects::Synchronizes;
+        self.sees_outside_writes |= sees_outside_writes(op);
+        self.touches_unknown |=
+            effects > Effects::Pure && roots().any(|root| root == Root::Unknown);
+        for access in declaration.accesses.iter().filter(|access| access.kind.writes()) {
+            self.note_write(draft, provenance.roots(op.operands[access.pointer]), op)?;
+        }
+        let undescribed = || {
+            let operands = op.operands.iter().enumerate();
+            operands.filter(|(position, _)| !declaration.describes(*position)).map(|(_, &r)| r)
+        };
+        let other_roots = || undescribed().flat_map(|operand| provenance.roots(operand)).copied();
+        match op.kind {
+            OpKind::Load(access) if access.volatile => self.volatile.extend(roots()),
+            OpKind::Generic(_) | OpKind::External(..) if effects >= Effects::Writes => {
+                self.handed_over.extend(other_roots());
+                self.writes_unknown |= other_roots().any(|root| root == Root::Unknown);
+                self.has_opaque_writes |= undescribed().any(|r| r.scalar().bits() == 64);
+            }
+            OpKind::Store(_)
+            | OpKind::Atomic(_)
+            | OpKind::Convert(_)
+            | OpKind::Bitcast
+            | OpKind::Generic(_)
+            | OpKind::External(..) => self.leaked.extend(other_roots()),
+            // The ops of a callee are noted like the kernel's, so a call does nothing itself.
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn note_write(&mut self, draft: &Draft, targets: &[Root], op: &Op) -> Result<()> {
+        for &root in targets {
+            match root {
+                Root::Global(index)
+                    if matches!(draft.globals[index].contents, GlobalContents::Constant(_)) =>
+                {
+                    let error = draft.blame_user(
+                        op.origin,
+                        ErrorKind::Typing,
+                        "cannot write to a constant array",
+                    );
+                    return Err(error.note(
+                        "a host array that a kernel captures is read-only; pass it as an argument",
+                    ));
+                }
+                Root::Parameter(_) if self.written.iter().all(|(other, _)| *other != root) => {
+                    self.written.push((root, draft.location(op.origin)));
+                }
+                _ => self.writes_unknown |= root == Root::Unknown,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether loads after an op may have to see what the host or another kernel has written meanwhile.
+/// Convergent ops and block fences concern only this launch's threads.
+fn sees_outside_writes(op: &Op) -> bool {
+    let generic = match &op.kind {
+        OpKind::Generic(generic) => generic,
+        OpKind::External(_, effects) => return *effects == Effects::Synchronizes,
+        _ => return false,
+    };
+    if let Some(declared) = generic.declared() {
+        let waits = declared.effects == Effects::Synchronizes
+            && !declared.is_convergent
+            && declared.accesses.is_empty();
+        return declared.fence.map_or(waits, |scope| scope != FenceScope::Block);
+    }
+    let text = generic.text("intrin").or(generic.text("asm_string")).unwrap_or(&generic.name);
+    let mut words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    generic.get("ordering").is_some() || words.any(|word| ORDERING_WORDS.contains(&word))
+}

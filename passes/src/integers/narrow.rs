@@ -1,0 +1,216 @@
+//! Uses the ranges of integers to make their arithmetic cheaper.
+//!
+//! What has one possible value becomes a constant, which removes the wraparound of indices that
+//! are never negative. Floor division of non-negative numbers becomes unsigned. Arithmetic that cannot
+//! overflow is marked so. On a GPU, 64-bit values that fit are computed in 32 bits.
+
+use smallvec::smallvec;
+use treadle_core::analysis::{RangeFacts, Ranges};
+use treadle_core::draft::{Effects, IntoRegister, NoWrap, Op, OpKind, Register, Writer};
+use treadle_core::{PassContext, Result};
+use treadle_runtime::Scalar;
+use treadle_runtime::size::{IntOp, Interval, Relation, Sign};
+
+use super::versioning;
+
+pub fn run(writer: &mut Writer, context: &PassContext<'_>) -> Result<()> {
+    let narrows = context.target.narrows(context.options);
+    for function in 0..writer.draft.functions.len() {
+        let analyse = |w: &Writer| Ranges::of(&w.draft.functions[function], w.draft.specialization);
+        let mut ranges = analyse(writer);
+        if versioning::run(writer, function, &ranges) {
+            writer.simplify()?;
+            ranges = analyse(writer);
+        }
+        if narrows {
+            narrow_parameters(writer, function, &ranges);
+        }
+        writer.rewrite(function, &mut |w: &mut Writer, op: &Op| {
+            let known = op.results.first().and_then(|&result| ranges.facts(result));
+            let known = known.filter(|facts| {
+                op.kind.effects() == Effects::Pure && facts.operands.len() == op.operands.len()
+            });
+            let cheaper = known.and_then(|facts| Improver { w, narrows }.improve(op, facts));
+            Ok(cheaper.map_or_else(|| w.push_copy(op), |register| smallvec![register]))
+        })?;
+    }
+    Ok(())
+}
+
+/// How 32 bits can hold all of some intervals, if they can.
+fn fitting(intervals: &[Interval]) -> Option<Sign> {
+    let ways = [
+        (Sign::Signed, Interval::of(Scalar::I32)),
+        (Sign::Unsigned, Interval::new(0, u32::MAX.into())),
+    ];
+    ways.into_iter()
+        .find(|(_, all)| intervals.iter().all(|&one| all.contains(one)))
+        .map(|(sign, _)| sign)
+}
+
+/// Passes block parameters in 32 bits. Each old register is defined by widening the new one.
+fn narrow_parameters(w: &mut Writer, index: usize, ranges: &Ranges) {
+    let mut function = std::mem::take(&mut w.draft.functions[index]);
+    let convert = |sign, from, to, origin| Op {
+        kind: OpKind::Convert(sign),
+        operands: smallvec![from],
+        results: smallvec![to],
+        origin,
+    };
+    for block in &mut function.blocks[1..] {
+        let mut widenings = vec![];
+        for parameter in
+            block.parameters.iter_mut().filter(|parameter| parameter.scalar() == Scalar::I64)
+        {
+            if let Some(sign) = fitting(&[ranges.interval(*parameter)]) {
+                let wide = std::mem::replace(parameter, w.register(Scalar::I32));
+                widenings.push(convert(sign, *parameter, wide, block.origin));
+            }
+        }
+        block.ops.splice(0..0, widenings);
+    }
+    let wanted: Vec<_> = function.blocks.iter().map(|block| block.parameters.clone()).collect();
+    for block in &mut function.blocks {
+        for edge in block.terminator.parts_mut().1 {
+            for (passed, parameter) in edge.arguments.iter_mut().zip(&wanted[edge.target.0]) {
+                if passed.scalar() != parameter.scalar() {
+                    let wide = std::mem::replace(passed, w.register(Scalar::I32));
+                    block.ops.push(convert(Sign::Signed, wide, *passed, block.origin));
+                }
+            }
+        }
+    }
+    w.draft.functions[index] = function;
+}
+
+struct Improver<'w> {
+    w: &'w mut Writer,
+    narrows: bool,
+}
+
+impl Improver<'_> {
+    fn improve(&mut self, op: &Op, facts: &RangeFacts) -> Option<Register> {
+        let scalar = op.results[0].scalar();
+        if let Some(value) = facts.result.single().filter(|_| scalar.is_integer()) {
+            return Some(Register::int(scalar, value));
+        }
+        match (&op.kind, op.operands.as_slice()) {
+            (&OpKind::Int(int, no_wrap), &[a, b]) if scalar != Scalar::Bool => {
+                Some(self.int(int, no_wrap, [a, b], facts))
+            }
+            (&OpKind::Compare(relation, sign), &[a, b]) => {
+                let fit = self.fit(a, &facts.operands)?;
+                // Sign extension keeps the unsigned order too.
+                let sign = if fit == Sign::Unsigned { fit } else { sign };
+                let [a, b] = [a, b].map(|operand| self.low_half(operand));
+                Some(self.w.compare_as(sign, relation, a, b))
+            }
+            (OpKind::Select, &[condition, yes, no]) if condition.bits().is_none() => {
+                let fit = self.fit(yes, &[facts.result])?;
+                let [yes, no] = [yes, no].map(|operand| self.low_half(operand));
+                let chosen = self.w.select(condition, yes, no);
+                Some(self.w.cast(chosen, fit, scalar))
+            }
+            (&OpKind::Convert(sign), &[value])
+                if scalar.is_float() && (sign == Sign::Signed || facts.operands[0].low >= 0) =>
+            {
+                let (fit, value) = (self.fit(value, &facts.operands)?, self.low_half(value));
+                Some(self.w.cast(value, fit, scalar))
+            }
+            (OpKind::Within, &[value, ..]) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// How a 64-bit op on values like `like` can be done in 32 bits.
+    fn fit(&self, like: Register, intervals: &[Interval]) -> Option<Sign> {
+        fitting(intervals).filter(|_| self.narrows && like.scalar() == Scalar::I64)
+    }
+
+    fn low_half(&mut self, register: Register) -> Register {
+        self.w.cast(register, Sign::Signed, Scalar::I32)
+    }
+
+    fn int(
+        &mut self,
+        op: IntOp,
+        no_wrap: NoWrap,
+        [a, b]: [Register; 2],
+        facts: &RangeFacts,
+    ) -> Register {
+        use IntOp::*;
+        let (left, right) = (facts.operands[0], facts.operands[1]);
+        let nonnegative = left.low >= 0 && right.low >= 0;
+        match op {
+            MinSigned | MaxSigned if left.high <= right.low => {
+                return if op == MinSigned { a } else { b };
+            }
+            MinSigned | MaxSigned if right.high <= left.low => {
+                return if op == MinSigned { b } else { a };
+            }
+            FloorMod | RemSigned | RemUnsigned if nonnegative && left.high < right.low => return a,
+            _ => {}
+        }
+        let shifts_within = Interval::new(0, 31).contains(right);
+        let fit = match op {
+            Add | Sub | Mul | And | Or | Xor => self.fit(a, &[facts.result]),
+            Shl => self.fit(a, &[facts.result]).filter(|_| shifts_within),
+            ShrSigned | ShrUnsigned if !shifts_within => None,
+            _ if nonnegative => self.fit(a, &[left, right, facts.result]),
+            FloorDiv | FloorMod | ShrSigned | MinSigned | MaxSigned => {
+                self.fit(a, &[left, right, facts.result]).filter(|&fit| fit == Sign::Signed)
+            }
+            _ => None,
+        };
+        let wide = a.scalar();
+        let [a, b] =
+            if fit.is_some() { [a, b].map(|operand| self.low_half(operand)) } else { [a, b] };
+        let all = Interval::of(a.scalar());
+        let exact = all.contains(left)
+            && all.contains(right)
+            && left.apply_without_wrapping(op, right, a.scalar()).is_some();
+        let no_wrap = NoWrap {
+            signed: exact || (no_wrap.signed && fit.is_none()),
+            unsigned: exact && nonnegative && facts.result.low >= 0,
+        };
+        let result = match op {
+            FloorDiv | FloorMod if nonnegative => {
+                self.divide_nonnegative(op == FloorDiv, a, b, right)
+            }
+            _ => {
+                let op = if nonnegative { as_unsigned(op) } else { op };
+                self.w.push(OpKind::Int(op, no_wrap), &[a, b], &[a.scalar()])[0]
+            }
+        };
+        self.w.cast(result, fit.unwrap_or(Sign::Signed), wide)
+    }
+
+    fn divide_nonnegative(
+        &mut self,
+        for_quotient: bool,
+        a: Register,
+        b: Register,
+        divisors: Interval,
+    ) -> Register {
+        let op = if for_quotient { IntOp::DivUnsigned } else { IntOp::RemUnsigned };
+        if divisors.low > 0 {
+            return self.w.int(op, a, b);
+        }
+        let (by_zero, divisor) =
+            (self.w.compare(Relation::Eq, b, 0), self.w.int(IntOp::MaxUnsigned, b, 1));
+        let result = self.w.int(op, a, divisor);
+        self.w.select(by_zero, 0.like(a.scalar()), result)
+    }
+}
+
+/// The same operation, for operands that are never negative.
+fn as_unsigned(op: IntOp) -> IntOp {
+    match op {
+        IntOp::DivSigned => IntOp::DivUnsigned,
+        IntOp::RemSigned => IntOp::RemUnsigned,
+        IntOp::ShrSigned => IntOp::ShrUnsigned,
+        IntOp::MinSigned => IntOp::MinUnsigned,
+        IntOp::MaxSigned => IntOp::MaxUnsigned,
+        other => other,
+    }
+}

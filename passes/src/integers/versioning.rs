@@ -1,0 +1,226 @@
+//! Gives a hot loop a second copy for the usual case that its indices are not negative.
+//!
+//! In `for k in range(offsets[row], offsets[row + 1]): values[k]`, nothing proves that `k` never
+//! counts from the end. If an index is made by adding and multiplying *leaves* that are fixed
+//! before an innermost loop, the loop is copied under a test that every leaf is below 2^31 and not
+//! negative. Range analysis then clears the copy of its wraparound and narrows it.
+
+use std::cell::LazyCell;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use treadle_core::analysis::{
+    self, ControlFlow, Definition, Definitions, Loops, Ranges, Uniformities,
+};
+use treadle_core::draft::{
+    BlockId, Edge, Function, OpKind, Register, Terminator, Uniformity, Writer,
+};
+use treadle_runtime::size::{IntOp, Interval, Relation, Sign};
+
+/// In a longer loop the wraparound costs too little to pay for the copy.
+const MAX_OPS: usize = 160;
+const SMALL_INDEX: Interval = Interval::new(0, i32::MAX as i64);
+
+/// An innermost loop with one way in, and one way out that does not raise.
+struct Loop {
+    /// Its header, its other blocks and the blocks that raise from it.
+    blocks: Vec<BlockId>,
+    entry: BlockId,
+    exit: BlockId,
+    leaves: Vec<Register>,
+}
+
+/// Whether any loop was copied.
+pub(super) fn run(writer: &mut Writer, index: usize, ranges: &Ranges) -> bool {
+    let function = &writer.draft.functions[index];
+    let (flow, definitions) = (ControlFlow::of(function), Definitions::of(function));
+    let all = Loops::of(function, &flow);
+    let uniformities = LazyCell::new(|| Uniformities::of(function, &flow, &all, index == 0));
+    let mut loops: Vec<_> =
+        all.iter().filter_map(|found| Loop::new(found, function, &flow)).collect();
+    loops.retain_mut(|found| {
+        found.leaves = found.doubtful_leaves(function, &definitions, ranges);
+        // Threads that took different copies would not meet at a convergent op.
+        let mut ops = found.blocks.iter().flat_map(|block| &function.blocks[block.0].ops);
+        let is_uniform = |leaf: &Register| uniformities.get(*leaf) <= Uniformity::Block;
+        !found.leaves.is_empty()
+            && (!ops.any(|op| op.declaration().is_convergent)
+                || found.leaves.iter().all(is_uniform))
+    });
+    close(writer, index, &mut loops);
+    loops.iter().for_each(|found| found.copy(writer, index));
+    !loops.is_empty()
+}
+
+/// Makes what each loop defines for later code leave through its exit's parameters.
+fn close(w: &mut Writer, index: usize, loops: &mut [Loop]) {
+    let mut function = std::mem::take(&mut w.draft.functions[index]);
+    let (mut loop_of_block, mut loop_of_register) = (FxHashMap::default(), FxHashMap::default());
+    for (number, found) in loops.iter().enumerate() {
+        loop_of_block.extend(found.blocks.iter().map(|block| (block.0, number)));
+        loop_of_register.extend(found.defined(&function).map(|register| (register, number)));
+    }
+    let mut outside = FxHashMap::default();
+    let mut rename = |register: &mut Register, user: Option<&usize>| {
+        if loop_of_register.get(register).is_some_and(|home| Some(home) != user) {
+            *register = *outside.entry(*register).or_insert_with(|| w.register_of(register.ty()));
+        }
+    };
+    for (id, block) in function.blocks.iter_mut().enumerate() {
+        block.registers_mut().for_each(|register| rename(register, loop_of_block.get(&id)));
+    }
+    loops.iter_mut().flat_map(|found| &mut found.leaves).for_each(|leaf| rename(leaf, None));
+    for found in loops {
+        let leaving: Vec<_> =
+            found.defined(&function).filter(|r| outside.contains_key(r)).collect();
+        function.blocks[found.exit.0].parameters.extend(leaving.iter().map(|old| outside[old]));
+        for block in &found.blocks {
+            let edges = function.blocks[block.0].terminator.parts_mut().1.iter_mut();
+            let exits = edges.filter(|edge| edge.target == found.exit);
+            exits.for_each(|edge| edge.arguments.extend(&leaving));
+        }
+    }
+    w.draft.functions[index] = function;
+}
+
+impl Loop {
+    fn new(natural: &analysis::Loop, function: &Function, flow: &ControlFlow) -> Option<Self> {
+        let sources = |block| flow.predecessors(block).iter().map(|&(from, _)| from);
+        let is_candidate = natural.is_innermost && natural.blocks.len() <= MAX_OPS;
+        let (&[entry], true) = (natural.entries.as_slice(), is_candidate) else { return None };
+        let mut blocks = natural.blocks.clone();
+        let ways_out: Vec<_> = natural.exits(function).map(|(_, edge)| edge.target).collect();
+        let raises =
+            |block: &&BlockId| matches!(function.blocks[block.0].terminator, Terminator::Raise(..));
+        let (raising, exits): (Vec<BlockId>, Vec<_>) = ways_out.iter().partition(raises);
+        blocks.extend(raising);
+        let ops = blocks.iter().flat_map(|block| &function.blocks[block.0].ops);
+        let is_simple = ways_out.iter().all(|&block| sources(block).count() == 1)
+            && matches!(function.blocks[entry.0].terminator, Terminator::Jump(_))
+            && ops.count() <= MAX_OPS;
+        let (&[exit], true) = (exits.as_slice(), is_simple) else { return None };
+        Some(Self { blocks, entry, exit, leaves: vec![] })
+    }
+
+    /// The leaves behind the loop's undecided tests for a negative value, and behind its bound.
+    fn doubtful_leaves(
+        &self,
+        function: &Function,
+        definitions: &Definitions<'_>,
+        ranges: &Ranges,
+    ) -> Vec<Register> {
+        let range = |register| ranges.interval(register);
+        let leaves_of = |register| {
+            let mut leaves = vec![];
+            self.collect_leaves(
+                register,
+                function,
+                definitions,
+                &mut leaves,
+                &mut FxHashSet::default(),
+            )?;
+            leaves.retain(|&leaf| !SMALL_INDEX.contains(range(leaf)));
+            leaves
+                .iter()
+                .all(|&leaf| range(leaf).high > 0 && leaf.bits().is_none())
+                .then_some(leaves)
+        };
+        let mut leaves = vec![];
+        for op in self.blocks.iter().flat_map(|block| &function.blocks[block.0].ops) {
+            let is_test = op.kind == OpKind::Compare(Relation::Lt, Sign::Signed)
+                && op.operands[1].as_int() == Some(0);
+            if is_test && range(op.results[0]).single().is_none() {
+                leaves.extend(leaves_of(op.operands[0]).unwrap_or_default());
+            }
+        }
+        if let (false, &[condition]) =
+            (leaves.is_empty(), function.blocks[self.blocks[0].0].terminator.operands())
+        {
+            let bounds = definitions.op(condition).into_iter().flat_map(|op| op.operands.clone());
+            leaves.extend(
+                bounds.filter(|bound| bound.scalar().is_integer()).filter_map(leaves_of).flatten(),
+            );
+        }
+        leaves.sort_by_key(|leaf| leaf.index());
+        leaves.dedup();
+        leaves
+    }
+
+    /// Fails if the value is not made by adding and multiplying leaves.
+    fn collect_leaves(
+        &self,
+        register: Register,
+        function: &Function,
+        definitions: &Definitions<'_>,
+        leaves: &mut Vec<Register>,
+        seen: &mut FxHashSet<Register>,
+    ) -> Option<()> {
+        let sources = match definitions.get(register) {
+            _ if !seen.insert(register) => vec![],
+            _ if !register.scalar().is_integer() || register.scalar().bits() < 32 => return None,
+            Some(Definition::Op(block, _, op)) if self.blocks.contains(&block) => match op.kind {
+                OpKind::Int(IntOp::Add | IntOp::Mul, _) => op.operands.to_vec(),
+                OpKind::Convert(_) | OpKind::Within => vec![op.operands[0]],
+                _ => return None,
+            },
+            Some(Definition::Parameter(block, position)) if self.blocks.contains(&block) => {
+                let edges = self
+                    .blocks
+                    .iter()
+                    .chain([&self.entry])
+                    .flat_map(|b| function.blocks[b.0].terminator.edges());
+                edges
+                    .filter(|edge| edge.target == block)
+                    .map(|edge| edge.arguments[position])
+                    .collect()
+            }
+            _ => {
+                leaves.push(register);
+                vec![]
+            }
+        };
+        sources
+            .into_iter()
+            .try_for_each(|source| self.collect_leaves(source, function, definitions, leaves, seen))
+    }
+
+    fn defined(&self, function: &Function) -> impl Iterator<Item = Register> {
+        let blocks = self.blocks.iter().map(|block| &function.blocks[block.0]);
+        let of_each =
+            blocks.map(|b| b.parameters.iter().chain(b.ops.iter().flat_map(|op| &op.results)));
+        of_each.flatten().copied()
+    }
+
+    fn copy(&self, w: &mut Writer, index: usize) {
+        let mut function = std::mem::take(&mut w.draft.functions[index]);
+        let copied: FxHashMap<_, _> =
+            self.defined(&function).map(|old| (old, w.register_of(old.ty()))).collect();
+        let first_copy = function.blocks.len();
+        for &id in &self.blocks {
+            let mut block = function.blocks[id.0].clone();
+            block
+                .registers_mut()
+                .for_each(|register| *register = *copied.get(register).unwrap_or(register));
+            for edge in block.terminator.parts_mut().1 {
+                let inside = self.blocks.iter().position(|&other| other == edge.target);
+                edge.target = inside.map_or(edge.target, |position| BlockId(first_copy + position));
+            }
+            function.blocks.push(block);
+        }
+        let (original, origin) = (
+            function.blocks[self.entry.0].terminator.edges()[0].clone(),
+            function.blocks[self.entry.0].origin,
+        );
+        w.draft.functions[index] = function;
+        w.set_position((index, self.entry));
+        w.set_origin(origin);
+        let mut are_small = Register::from(true);
+        for &leaf in &self.leaves {
+            let is_small = w.compare_as(Sign::Unsigned, Relation::Le, leaf, SMALL_INDEX.high);
+            are_small = w.and(are_small, is_small);
+        }
+        let usual = w.add_block(&[]).0;
+        w.branch(are_small, usual, original.clone());
+        w.switch_to(usual);
+        w.terminate(Terminator::Jump(Edge { target: BlockId(first_copy), ..original }));
+    }
+}
