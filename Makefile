@@ -43,6 +43,7 @@ lint: .venv/.tools | mlir
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy
+	PYTHONPATH=python .venv/bin/lint-imports --no-cache
 
 bench: install .venv/.tools
 	.venv/bin/python benches/all.py

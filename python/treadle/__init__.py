@@ -3,14 +3,16 @@
 import importlib
 from typing import Any
 
+from . import _numba, _symbols
 from . import errors as errors
 from . import types as types
 from ._native import __version__ as __version__
 from ._numba import redirect_numba as redirect_numba
-from ._symbols import symbol as _symbol
 from .types import *  # noqa: F403
 
-literal_unroll = _symbol("treadle.literal_unroll")
+_symbols.resolvers.append(_numba.resolve_numba_function)
+
+literal_unroll = _symbols.symbol("treadle.literal_unroll")
 
 _SUBMODULES = ("cuda", "extending", "testing")
 

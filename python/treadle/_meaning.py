@@ -6,7 +6,6 @@ Objects are recognised by identity, so `from math import sin as s` works.
 from __future__ import annotations
 
 import collections
-import importlib
 import sys
 import weakref
 from collections.abc import Mapping, Sequence
@@ -15,8 +14,8 @@ from typing import Any, TypeAlias
 
 from treadle import errors
 from treadle._native import Function, TypeHandle, struct_type
-from treadle._numba._dispatchers import declared_locals, declared_signatures, is_dispatcher
-from treadle._symbols import Symbol
+from treadle._numba_dispatchers import declared_locals, declared_signatures, is_dispatcher
+from treadle._symbols import Symbol, resolvers
 from treadle.types import Signature, Type
 from treadle.types._convert import as_type, is_dtype, is_type
 
@@ -34,14 +33,6 @@ _LIBRARIES = {
     "copy": "copy.",
     "awkward": "awkward.",
     "treadle.cuda": "cuda.",
-}
-
-# The functions of Numba that kernels use, by their symbols here.
-_NUMBAS = {
-    "prange": "range",
-    "pndindex": "numpy.ndindex",
-    "literally": "treadle.literally",
-    "literal_unroll": "treadle.literal_unroll",
 }
 
 _JITABLE = "__treadle_jitable__"
@@ -142,8 +133,9 @@ def meaning(value: Any) -> Meaning | None:
         return borrowed_function(value)
     if name := _library_symbol(value):
         return name
-    if "numba.core" in sys.modules and (known := _from_numba(value)):
-        return known
+    for resolve in resolvers:
+        if known := resolve(value):
+            return known
     if isinstance(value, type):
         if issubclass(value, BaseException):
             return TypeHandle.exception(errors.register_exception(value))
@@ -151,20 +143,6 @@ def meaning(value: Any) -> Meaning | None:
     if is_dispatcher(value):
         return callee(value)
     return _unknown_symbol(value)
-
-
-def _from_numba(value: Any) -> Meaning | None:
-    """The meaning of one of Numba's own functions, or of one that it has been taught."""
-    name = getattr(value, "__name__", None)
-    if isinstance(name, str) and vars(sys.modules["numba"]).get(name) is value:
-        if name in ("carray", "farray"):
-            return meaning(getattr(importlib.import_module("treadle.cuda._pointers"), name))
-        return _NUMBAS.get(name)
-    if not isinstance(value, FunctionType):
-        return None
-    from treadle._numba import _overloads
-
-    return _overloads.adopt(value) if _overloads.REGISTRY_MODULE in sys.modules else None
 
 
 def _library_symbol(value: object) -> str | None:

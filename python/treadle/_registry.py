@@ -6,43 +6,47 @@ import os
 import sys
 import threading
 import warnings
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from treadle import _native
 from treadle.errors import TreadleWarning
 
-if TYPE_CHECKING:
-    from treadle.extending import Extension
-    from treadle.extending._families import Families
-
 ENTRY_POINT_GROUP = "treadle.extensions"
 
-defined: dict[str, Extension] = {}
-_families: Families | None = None
+
+class Installable(Protocol):
+    """What the compiler needs of an extension written in Python."""
+
+    name: str
+    version: str
+
+    def _install(self, registry: _native.Registry) -> None: ...
+
+
+class Families(Installable, Protocol):
+    """The classes of types and of values that the extensions have registered."""
+
+    def recognise(self, value: object) -> object: ...
+
+
+defined: dict[str, Any] = {}
+"""Each `extending.Extension` that is in force, by name."""
+
+_families: Callable[[], Families]
 _discovered = False
 _discovering: set[int] = set()
 
 
-def changed() -> None:
-    """Make what is compiled from now on see the extensions as they are now."""
+def read_families_from(provider: Callable[[], Families]) -> None:
+    """`extending` calls this as it is imported, and so before anything is in `defined`."""
     global _families
-    _families = None
-    _native.extensions_changed()
+    _families = provider
 
 
-def families() -> Families:
-    """The classes of types and of values that the extensions have registered."""
-    global _families
-    if _families is None:
-        from treadle.extending._families import Families
-
-        _families = Families(list(defined.values()))
-    return _families
-
-
-def extensions() -> list[Extension | Families]:
+def extensions() -> list[Installable]:
     """What the compiler is to install, in an order that does not depend on that of imports."""
-    return [families(), *(own for _, own in sorted(defined.items()))] if defined else []
+    return [_families(), *(own for _, own in sorted(defined.items()))] if defined else []
 
 
 def recognise(value: Any) -> Any:
@@ -51,7 +55,7 @@ def recognise(value: Any) -> Any:
         discover()
     if (stand_in := getattr(type(value), "__treadle_argument__", None)) is not None:
         return stand_in(value)
-    return families().recognise(value) if defined else value
+    return _families().recognise(value) if defined else value
 
 
 def discover() -> None:

@@ -8,6 +8,9 @@ from typing import Any, NoReturn
 
 from treadle import _native
 
+resolvers: list[Callable[[Any], str | _native.Function | _native.TypeHandle | None]] = []
+"""Higher layers add to this what the callables of other libraries stand for in kernels."""
+
 
 class Symbol:
     """What extensions know by a dotted name, such as `cuda.atomic.add`, or a namespace of such."""

@@ -22,7 +22,7 @@ def render(
     cc: tuple[int, int] = (9, 0),
     **options: Any,
 ) -> str:
-    """A function at the stage "ir", "typed", "draft", "mlir", "llvm" or "ptx", for a typical launch.
+    """A function at stage "ir", "typed", "draft", "mlir", "llvm" or "ptx", for a typical launch.
 
     The stage "draft:PASS" is the draft after that pass.
     The text is the same on every run, and has no path or address. The options are `cuda.jit`'s; a

@@ -80,7 +80,10 @@ def test_a_declared_signature_serves_and_every_stage_can_be_dumped(kernels, tmp_
     assert {p.suffix for p in dump.iterdir()} == {".ir", ".typed", ".mlir", ".llvm", ".ptx"}
     drafts = sorted(dump.glob("*.draft.*.ir"))
     assert drafts[0].name.endswith("00-lowering.ir") and any("access" in p.name for p in drafts)
-    assert treadle("compile", f"{kernels}:declared", "--emit", "draft").stdout == drafts[-1].read_text()
+    assert (
+        treadle("compile", f"{kernels}:declared", "--emit", "draft").stdout
+        == drafts[-1].read_text()
+    )
 
 
 def test_importing_brings_computed_globals_and_named_types(tmp_path):

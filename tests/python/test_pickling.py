@@ -5,6 +5,8 @@ import pickle
 import subprocess
 import sys
 
+import pytest
+
 from treadle import cuda
 
 SENDER = """
@@ -76,3 +78,12 @@ def test_kernel_that_is_here_already_is_not_copied():
     assert pickle.loads(pickle.dumps(kernel)) is kernel is copy.deepcopy(kernel)
     launch = pickle.loads(pickle.dumps(kernel[2, (3, 4), 0, 16]))
     assert (launch.dispatcher, launch.blockdim, launch.sharedmem) == (kernel, (3, 4, 1), 16)
+
+
+@pytest.mark.parametrize(
+    "module, name",
+    [("_memory", "to_device"), ("_host_views", "MappedNDArray"), ("_layout", "Layout")],
+)
+def test_pickle_that_names_a_module_which_has_moved(module, name):
+    found = pickle.loads(f"ctreadle.cuda.{module}\n{name}\n.".encode())
+    assert found is getattr(getattr(cuda.cudadrv, module), name)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import sys
+from typing import Any
 
 _STARTUP_FOLDER = os.path.join(os.path.dirname(__file__), "startup")
 
@@ -23,3 +25,12 @@ def redirect_in_children() -> None:
     places = [place for place in os.environ.get("PYTHONPATH", "").split(os.pathsep) if place]
     if _STARTUP_FOLDER not in places:
         os.environ["PYTHONPATH"] = os.pathsep.join([_STARTUP_FOLDER, *places])
+
+
+def resolve_numba_function(value: Any) -> Any:
+    """What a function that Numba knows stands for in kernels. Numba is never imported for this."""
+    if "numba.core" not in sys.modules:
+        return None
+    from . import _functions
+
+    return _functions.resolve(value)

@@ -34,6 +34,9 @@ if TYPE_CHECKING:
     from ._artifact import load_artifact as load_artifact
     from ._host import *  # noqa: F403
 
+# Modules that have moved stay importable by the names that older pickles have for them.
+__path__.append(f"{__path__[0]}/_moved")  # noqa: F405
+
 # The modules of the names that are not in `_host`, or that kernels have too.
 _LAZY = {
     "Artifact": "._artifact",

@@ -9,11 +9,10 @@ from typing import Any
 
 from treadle import _native
 from treadle._meaning import native_function, python_function
-from treadle._numba._dispatchers import declared_locals
+from treadle._numba_dispatchers import declared_locals
 from treadle.types import Type, as_signature, void
 from treadle.types._convert import from_handle
 
-from ._dispatcher import Dispatcher
 from ._options import Options, read_options
 
 DEFAULT_COMPUTE_CAPABILITY = (7, 5)
@@ -21,9 +20,15 @@ DEFAULT_COMPUTE_CAPABILITY = (7, 5)
 
 def current_compute_capability() -> tuple[int, int]:
     """That of the current GPU, or the one that the CPU back end models."""
-    from ._host import get_current_device
+    from .cudadrv.devices import get_current_device
 
     return get_current_device().compute_capability
+
+
+def variable_types(function: Any) -> dict[str, Type]:
+    """The types that a jitted function, of treadle or of Numba, declares for its variables."""
+    is_ours = isinstance(function, _native.Dispatcher)
+    return function._locals if is_ours else declared_locals(function)
 
 
 def compilation(
@@ -34,9 +39,8 @@ def compilation(
         raise ValueError(f"the target is 'cuda' or 'cpu', not {target!r}")
     signature = as_signature(sig)
     declared = [] if signature.return_type in (None, void) else [signature]
-    variables = function._locals if isinstance(function, Dispatcher) else declared_locals(function)
     return _native.Compilation(
-        native_function(python_function(function), declared, variables),
+        native_function(python_function(function), declared, variable_types(function)),
         [ty._handle for ty in signature.args],
         options,
         _capability(cc or current_compute_capability()) if target == "cuda" else None,

@@ -26,7 +26,8 @@ class In(InOut):
     """A host array that is never copied back, whatever the kernel does to it."""
 
     def __treadle_argument__(self) -> Any:
-        from ._host import is_cuda_array, to_device
+        from .cudadrv._memory import to_device
+        from .cudadrv.devicearray import is_cuda_array
 
         return self.value if is_cuda_array(self.value) else to_device(self.value)
 

@@ -10,10 +10,12 @@ from types import FunctionType, MethodType
 from typing import TYPE_CHECKING, Any, NoReturn, TextIO, TypeVar
 
 from treadle import _meaning, _native
-from treadle._numba._dispatchers import declared_locals, declared_signatures
+from treadle._meaning import python_function  # Older pickles name it here.
+from treadle._numba_dispatchers import declared_signatures
 from treadle._pickling import Portable
 from treadle.types import Signature, Type, as_signature, typeof, void
 
+from ._compile import compilation, variable_types
 from ._directions import prepared
 from ._options import Options
 
@@ -32,6 +34,10 @@ class Dispatcher(_native.Dispatcher, Portable):
     """A jitted function. `kernel[grid, block](...)` launches it, and kernels can call it."""
 
     __name__: str
+    py_func: FunctionType
+    options: Options
+    device: bool
+    _declared: list[Signature]
     _locals: dict[str, Type]
 
     def __init__(
@@ -39,10 +45,8 @@ class Dispatcher(_native.Dispatcher, Portable):
     ) -> None:
         if device:
             signatures = signatures or declared_signatures(function)
-        variables = (
-            function._locals if isinstance(function, Dispatcher) else declared_locals(function)
-        )
-        self._restore((_meaning.python_function(function), signatures, options, device, variables))
+        variables = variable_types(function)
+        self._restore((python_function(function), signatures, options, device, variables))
         for signature in [] if device else signatures:
             if signature.return_type not in (None, void):
                 raise TypeError(
@@ -55,11 +59,10 @@ class Dispatcher(_native.Dispatcher, Portable):
         options = self.options._replace(extensions=tuple(self._extensions))
         return self.py_func, self._declared, options, self.device, self._locals
 
-    def _restore(
-        self, state: tuple[FunctionType, list[Signature], Options, bool, dict[str, Type]]
-    ) -> None:
+    def _restore(self, state: tuple[Any, ...]) -> None:
         functools.update_wrapper(self, state[0], updated=())
-        self.py_func, self._declared, self.options, self.device, self._locals = state
+        self.py_func, self._declared, self.options, self.device, *variables = state
+        self._locals = variables[0] if variables else {}  # Older pickles have none.
         self._function = _meaning.native_function(self.py_func, self._declared, self._locals)
         self._extensions = list(self.options.extensions)
         self._binds_always = self.device or bool(self._extensions)
@@ -202,8 +205,6 @@ class Dispatcher(_native.Dispatcher, Portable):
         return self._each(only if signature is None else signature, ask)
 
     def _render(self, signature: Any, stage: str, target: str) -> Any:
-        from ._compile import compilation
-
         def device_function(types: Any) -> str:
             return compilation(self, types, self.options, None, target).render(stage, False)
 

@@ -3,7 +3,8 @@
 from treadle.errors import CudaSupportError
 
 from . import cudadrv
-from ._memory import (
+from .cudadrv import devicearray, devices, driver
+from .cudadrv._memory import (
     as_cuda_array,
     device_array,
     device_array_like,
@@ -18,7 +19,6 @@ from ._memory import (
     pinned_array_like,
     to_device,
 )
-from .cudadrv import devicearray, devices, driver
 from .cudadrv.devicearray import DeviceNDArray, is_cuda_array
 from .cudadrv.devices import (
     close,

@@ -193,7 +193,7 @@ class CompiledKernel:
         return self._overload.resident_blocks(threads, dynsmemsize)
 
     def _occupancy(self, threads: int | None) -> float | None:
-        from ._host import get_current_device
+        from .cudadrv.devices import get_current_device
 
         blocks = self._overload.blocks_per_multiprocessor(threads, 0) if threads else None
         if threads is None or blocks is None:

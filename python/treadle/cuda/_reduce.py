@@ -16,7 +16,7 @@ import numpy as np
 from treadle import cuda
 from treadle._masks import refuse_masked
 
-from ._memory import device_array, to_device
+from .cudadrv._memory import device_array, to_device
 from .cudadrv.streams import StreamLike
 
 _BLOCK = 128

@@ -15,10 +15,25 @@ from treadle.errors import ExtensionError
 from treadle.types import Type
 
 from ._definition import Definition, TemplateAdapter, call_lowering, symbol_of
+from ._families import Families
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Classes = type | tuple[type, ...]
 _TARGETS = ("cuda", "cpu")
+
+
+@functools.cache
+def _families() -> Families:
+    return Families(list(_registry.defined.values()))
+
+
+_registry.read_families_from(_families)
+
+
+def _changed() -> None:
+    """Make what is compiled from now on see the extensions as they are now."""
+    _families.cache_clear()
+    _native.extensions_changed()
 
 
 class _Decorator(Protocol):
@@ -65,7 +80,7 @@ class Extension(Portable):
         for function, name in self._named:
             _meaning.assign(function, name)
         _registry.defined[self.name] = self
-        _registry.changed()
+        _changed()
 
     def __repr__(self) -> str:
         return f"<extension {self.name} {self.version}>"
@@ -79,11 +94,11 @@ class Extension(Portable):
         """Take it out of force. Kernels that have been compiled keep working."""
         if _registry.defined.get(self.name) is self:
             del _registry.defined[self.name]
-            _registry.changed()
+            _changed()
 
     def _add(self, new: Definition) -> None:
         self.definitions = [new, *(old for old in self.definitions if not new.replaces(old))]
-        _registry.changed()
+        _changed()
 
     def _decorator(self, kind: str, subject: object, details: Any = None) -> _Decorator:
         def register(callback: _Function) -> _Function:
@@ -225,7 +240,7 @@ class Extension(Portable):
 
 
 def _type_member(name: str, query: Query, value: Operand) -> Answer:
-    member = _registry.families().members(value.type)[name]
+    member = _families().members(value.type)[name]
     if isinstance(member, str):
         raise TypeError(f"the member '{name}' of {value.type} is a bare scalar, which has no type")
     return Answer.returning(member).with_data(name)

@@ -31,7 +31,8 @@ def _extension_of(function: Callable[..., Any]) -> Extension:
     name = f"{module} (overloads)"
     if name not in _registry.defined:
         Extension(name, overrides=_native.standard_extensions()).module = module
-    return _registry.defined[name]
+    extension: Extension = _registry.defined[name]
+    return extension
 
 
 def _check_options(options: dict[str, Any]) -> None:

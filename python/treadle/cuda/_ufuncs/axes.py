@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._layout import Shape
+from ..cudadrv._layout import Shape
 
 Core = tuple[str, ...]
 

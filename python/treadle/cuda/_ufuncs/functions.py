@@ -16,10 +16,10 @@ from treadle._pickling import Portable
 from treadle.types._convert import from_handle
 
 from .._compile import compilation
-from .._host_views import host_view
-from .._layout import layout_of
-from .._memory import device_array, to_device
 from .._reduce import Reduce
+from ..cudadrv._host_views import host_view
+from ..cudadrv._layout import layout_of
+from ..cudadrv._memory import device_array, to_device
 from ..cudadrv.devicearray import is_cuda_array
 from ..cudadrv.streams import StreamLike
 from .axes import CoreAxes

@@ -10,7 +10,7 @@ import numpy as np
 
 from treadle import cuda
 
-from .._layout import Layout, Shape, layout_of
+from ..cudadrv._layout import Layout, Shape, layout_of
 from ..cudadrv.devicearray import DeviceNDArray
 from ..cudadrv.streams import StreamLike
 

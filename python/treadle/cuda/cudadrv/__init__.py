@@ -1,1 +1,1 @@
-"""Devices, streams and device arrays, under the module names that Numba gives them."""
+"""The host API: devices, streams and arrays. Its public modules have Numba's names."""

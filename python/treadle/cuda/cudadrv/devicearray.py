@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from treadle import _native, types
 from treadle._structs import arrays as struct_arrays
 
-from .._host_views import ManagedNDArray as ManagedNDArray
-from .._host_views import MappedNDArray as MappedNDArray
-from .._host_views import cuda_array_interface
-from .._layout import (
+from ._host_views import ManagedNDArray as ManagedNDArray
+from ._host_views import MappedNDArray as MappedNDArray
+from ._host_views import cuda_array_interface
+from ._layout import (
     Layout,
     Shape,
     ShapeLike,

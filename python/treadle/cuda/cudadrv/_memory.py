@@ -13,9 +13,9 @@ from treadle import _native
 
 from ._host_views import ManagedNDArray, MappedNDArray, host_view
 from ._layout import Layout, Shape, ShapeLike, dense_strides_like
-from .cudadrv.devicearray import DeviceNDArray, allocate, as_dtype, auto_device, is_cuda_array
-from .cudadrv.devices import device_of, get_current_device
-from .cudadrv.streams import Stream, StreamLike
+from .devicearray import DeviceNDArray, allocate, as_dtype, auto_device, is_cuda_array
+from .devices import device_of, get_current_device
+from .streams import Stream, StreamLike
 
 _Mapped = TypeVar("_Mapped", bound=MappedNDArray)
 

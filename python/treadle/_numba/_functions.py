@@ -1,4 +1,4 @@
-"""Lets kernels call what `numba.extending.overload` and `register_jitable` have registered."""
+"""Lets kernels call Numba's own functions, and those registered with `numba.extending`."""
 
 from __future__ import annotations
 
@@ -9,12 +9,33 @@ from typing import Any
 from treadle import _meaning, types
 from treadle.errors import TypingError
 
-REGISTRY_MODULE = "numba.core.typing.templates"
+_REGISTRY_MODULE = "numba.core.typing.templates"
+
+# The functions of Numba that kernels use, by their symbols here.
+_SYMBOLS = {
+    "prange": "range",
+    "pndindex": "numpy.ndindex",
+    "literally": "treadle.literally",
+    "literal_unroll": "treadle.literal_unroll",
+}
+
+
+def resolve(value: Any) -> _meaning.Meaning | None:
+    """The meaning of one of Numba's own functions, or of one that it has been taught."""
+    name = getattr(value, "__name__", None)
+    if isinstance(name, str) and vars(sys.modules["numba"]).get(name) is value:
+        if name in ("carray", "farray"):
+            from treadle.cuda import _pointers
+
+            return _meaning.meaning(getattr(_pointers, name))
+        return _SYMBOLS.get(name)
+    is_adoptable = isinstance(value, FunctionType) and _REGISTRY_MODULE in sys.modules
+    return _adopt(value) if is_adoptable else None
 
 
 def _typers(function: FunctionType) -> list[Any]:
     """The functions that choose its code, but for those that are meant for the host alone."""
-    registered = sys.modules[REGISTRY_MODULE].builtin_registry.globals
+    registered = sys.modules[_REGISTRY_MODULE].builtin_registry.globals
     templates = [each for value, ty in registered if value is function for each in ty.templates]
     return [
         template._overload_func
@@ -23,7 +44,7 @@ def _typers(function: FunctionType) -> list[Any]:
     ]
 
 
-def adopt(function: FunctionType) -> _meaning.Meaning | None:
+def _adopt(function: FunctionType) -> _meaning.Meaning | None:
     """What a plain function stands for, if Numba has been told how to compile it."""
     typers = _typers(function)
     if not typers:

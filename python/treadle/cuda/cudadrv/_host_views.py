@@ -9,8 +9,8 @@ import numpy as np
 from treadle import _native
 
 from ._layout import layout_of
-from .cudadrv.devices import get_current_device
-from .cudadrv.streams import LEGACY, Stream, StreamLike
+from .devices import get_current_device
+from .streams import LEGACY, Stream, StreamLike
 
 _Ndarray = TypeVar("_Ndarray", bound=np.ndarray[Any, Any])
 
