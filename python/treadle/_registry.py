@@ -44,9 +44,14 @@ def read_families_from(provider: Callable[[], Families]) -> None:
     _families = provider
 
 
+def families() -> Families:
+    """The classes that the extensions in force have registered."""
+    return _families()
+
+
 def extensions() -> list[Installable]:
     """What the compiler is to install, in an order that does not depend on that of imports."""
-    return [_families(), *(own for _, own in sorted(defined.items()))] if defined else []
+    return [families(), *(own for _, own in sorted(defined.items()))] if defined else []
 
 
 def recognise(value: Any) -> Any:
@@ -55,7 +60,7 @@ def recognise(value: Any) -> Any:
         discover()
     if (stand_in := getattr(type(value), "__treadle_argument__", None)) is not None:
         return stand_in(value)
-    return _families().recognise(value) if defined else value
+    return families().recognise(value) if defined else value
 
 
 def discover() -> None:
