@@ -1,8 +1,25 @@
-//! How compiled code and the run time call each other.
+//! The CPU ABI: how compiled code and the run time call each other.
+//!
+//! Artifacts hold compiled code, so the run time supports every released [`VERSION`]. A version
+//! fixes these, for code that is not checked:
+//!
+//! - [`ENTRY`], the order of its words, and the layout of a [`Place`] up to `stack_floor`;
+//! - the symbol, signature and meaning of each [`service`] and each of `math::FUNCTIONS`, the
+//!   numbers of [`WarpKind`], and the formats of `print`;
+//! - the JSON of an image's manifest.
+//!
+//! To change any, add to it: a new symbol, a field at the end of `Place`, a manifest field with a
+//! default. If a release has the current version, raise it too, so that the older run time refuses
+//! the code, and add a folder like `tests/fixtures/cpu-abi-1`. The checker's part may change freely,
+//! since checked code lives only in the cache of one build.
 
 use std::cell::RefCell;
+use std::mem::offset_of;
 
 use crate::check::Checker;
+
+/// The version of the ABI that new code follows.
+pub const VERSION: u32 = 1;
 
 /// The function that runs threads. It takes the kernel's parameters as an array of words, and a
 /// [`Place`].
@@ -33,6 +50,11 @@ pub struct Place<'a> {
     /// The address of a [`Quiet`] for each access site of a checked kernel.
     pub quiet: usize,
 }
+
+const _: () = assert!(
+    offset_of!(Place, blocks) == 48 && offset_of!(Place, stack_floor) == 72,
+    "released code reads these fields"
+);
 
 /// The addresses at which an access cannot be a bug, so that the checker need not hear of it.
 #[derive(Clone, Copy, Default)]

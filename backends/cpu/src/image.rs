@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use treadle_runtime::{Error, ErrorSite, Location, Space};
 
+use crate::abi;
+
 /// What the run time must know of a kernel beside its launch plan.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Manifest {
@@ -84,18 +86,40 @@ pub struct ArraySite {
     pub item_bytes: u64,
 }
 
+/// A manifest as an image holds it, with the version of the ABI that the code follows.
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    /// Release 0.1.0 wrote none, and followed version 1.
+    abi: Option<u32>,
+    #[serde(flatten)]
+    manifest: T,
+}
+
+/// Any manifest, unread.
+#[derive(Deserialize)]
+struct Unread {}
+
 impl Manifest {
     /// The image of a kernel with this object file.
     pub fn join(&self, object: &[u8]) -> Vec<u8> {
-        let json = serde_json::to_vec(self).expect("a manifest is plain data");
+        let versioned = Versioned { abi: Some(abi::VERSION), manifest: self };
+        let json = serde_json::to_vec(&versioned).expect("a manifest is plain data");
         [&json[..], &[0], object].concat()
     }
 
-    /// The manifest and the object file of an image.
+    /// The manifest and the object file of an image, unless its ABI is newer than this run time's.
     pub fn split(image: &[u8]) -> Result<(Self, &[u8]), Error> {
-        let mut parts = image.splitn(2, |&byte| byte == 0);
-        let manifest = parts.next().and_then(|json| serde_json::from_slice(json).ok());
         let foreign = || Error::Device("the code was not made by this CPU back end".into());
-        manifest.zip(parts.next()).ok_or_else(foreign)
+        let mut parts = image.splitn(2, |&byte| byte == 0);
+        let (json, object) = parts.next().zip(parts.next()).ok_or_else(foreign)?;
+        let header: Versioned<Unread> = serde_json::from_slice(json).map_err(|_| foreign())?;
+        if let Some(newer) = header.abi.filter(|&version| version > abi::VERSION) {
+            return Err(Error::Device(format!(
+                "the code follows CPU ABI {newer}, which is newer than the {} that this release \
+                 runs; upgrade treadle",
+                abi::VERSION
+            )));
+        }
+        Ok((serde_json::from_slice(json).map_err(|_| foreign())?, object))
     }
 }
