@@ -79,7 +79,7 @@ pub struct Assumptions {
     pub fits_stack: bool,
 }
 
-/// Variants for the CPU back end. Unlike PTX, they run only under the release that compiled them.
+/// Variants for the CPU back end. Each one's code names the CPU ABI that it follows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HostCode {
     /// What they need of the machine.

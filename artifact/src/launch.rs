@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use treadle_driver::{CudaDevice, LoadOptions};
+use treadle_runtime::passing::Casting;
 use treadle_runtime::{
     Arguments, Device, DeviceLimits, Error, HostValue, Launch, LaunchPlan, LaunchShape,
     LoadedKernel, MemoryLayout, MemoryReport, Stream,
@@ -138,7 +139,7 @@ impl Interface {
         }
         let mut out = Arguments::default();
         for (argument, value) in self.arguments.iter().zip(values) {
-            argument.passing.push(value, &mut out).map_err(|reason| {
+            argument.passing.unbox(value, Casting::SameKind, &mut out).map_err(|reason| {
                 Error::Argument(format!("argument '{}' of {name}: {reason}", argument.name))
             })?;
         }

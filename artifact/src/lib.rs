@@ -19,7 +19,6 @@
 mod contents;
 mod file;
 mod launch;
-mod passing;
 mod validate;
 
 pub use contents::{
@@ -27,6 +26,6 @@ pub use contents::{
 };
 pub use file::{FORMAT_VERSION, ReadError};
 pub use launch::{LoadedArtifact, Prepared};
-pub use passing::{Order, Passing};
 pub use treadle_driver::CudaDevice;
 pub use treadle_runtime as runtime;
+pub use treadle_runtime::passing::{Order, Passing};

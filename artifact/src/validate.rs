@@ -8,7 +8,7 @@ use crate::{Artifact, Assumptions, Passing, Variant};
 /// No size, count or alignment comes near this, so that sums and products of a few fit 64 bits.
 const SIZE_LIMIT: u64 = 1 << 40;
 
-/// The most slots, alignment or axes of one array.
+/// The most slots, alignment or axes of one array, and the most bytes passed by value.
 const COUNT_LIMIT: u64 = 1 << 16;
 
 type Verdict = Result<(), &'static str>;
@@ -20,7 +20,8 @@ fn require(holds: bool, otherwise: &'static str) -> Verdict {
 pub(crate) fn artifact(artifact: &Artifact) -> Verdict {
     let passings = artifact.interface.arguments.iter().map(|argument| &argument.passing);
     require(passings.clone().all(is_sound), "an argument has an impossible type")?;
-    let pointers: Vec<_> = passings.flat_map(Passing::pointers).collect();
+    let pointers: Vec<_> =
+        passings.flat_map(Passing::scalars).map(|scalar| scalar == Scalar::Pointer).collect();
     let host = artifact.host.iter().map(|host| &host.variants);
     for variants in host.chain([&artifact.variants]) {
         let is_general = |variant: &Variant| variant.assumes == Assumptions::default();
@@ -56,7 +57,7 @@ fn is_alignment(align: u64) -> bool {
 fn is_sound(passing: &Passing) -> bool {
     match passing {
         Passing::None | Passing::Text(_) => true,
-        Passing::Scalar(dtype) => size_of(dtype).is_some(),
+        Passing::Scalar(dtype) => size_of(dtype).is_some() && bytes_by_value(dtype) <= COUNT_LIMIT,
         Passing::Array { dtype, ndim, align, .. } => {
             size_of(dtype).is_some() && *ndim as u64 <= COUNT_LIMIT && is_alignment(*align)
         }
@@ -84,4 +85,18 @@ fn size_of(dtype: &DType) -> Option<u64> {
         _ => dtype.size() as u64,
     };
     (size < SIZE_LIMIT).then_some(size)
+}
+
+/// The bytes of all the fields of an element, which exceed its size if they overlap.
+fn bytes_by_value(dtype: &DType) -> u64 {
+    match dtype {
+        DType::Record { fields, .. } => {
+            fields.iter().map(|field| bytes_by_value(&field.dtype)).fold(0, u64::saturating_add)
+        }
+        DType::Subarray(element, shape) => {
+            let extents = shape.iter().map(|&extent| extent.max(1) as u64);
+            extents.fold(bytes_by_value(element).max(1), u64::saturating_mul)
+        }
+        _ => dtype.size() as u64,
+    }
 }

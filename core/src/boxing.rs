@@ -1,9 +1,11 @@
 //! Boxing: from a host value to its type and its scalars, and back.
 //!
-//! One unboxing serves kernel arguments and captured constants alike. Failures are plain
-//! sentences; the caller adds the argument's name or the user's line.
+//! One unboxing serves kernel arguments and captured constants alike, and artifacts too if it is
+//! described by a [`Passing`]. Failures are plain sentences; the caller adds the argument's name or
+//! the user's line.
 
 use treadle_ir::Constant;
+use treadle_runtime::passing::{Casting, Passing};
 use treadle_runtime::{Arguments, DType, HostValue, word_of};
 
 use crate::registry::{Entry, catch_panic};
@@ -26,19 +28,39 @@ pub trait Boxing: Send + Sync + 'static {
         None
     }
 
+    /// Describes as plain data how a host value becomes the scalars of the type's model, or says why
+    /// that cannot be done. Unboxing follows from it, and so can compiling ahead of time.
+    fn passing(&self, _compiler: &Compiler, ty: &Type) -> Result<Passing, String> {
+        Err(format!("the boxing of {ty} does not describe it with a `Passing`"))
+    }
+
     /// Pushes the scalars of a value in the order of the type's model. Under an explicit
     /// signature the value's own type may be any that converts to `ty`.
+    ///
+    /// By default it follows [`passing`](Self::passing). One that is written beside that, to accept
+    /// more values or to be quicker, must push the same words for those that both accept.
     fn unbox(
         &self,
         compiler: &Compiler,
         ty: &Type,
         value: &HostValue,
         out: &mut Arguments,
-    ) -> Result<(), String>;
+    ) -> Result<(), String> {
+        self.passing(compiler, ty)?.unbox(value, Casting::Unsafe, out)
+    }
 
     /// A quicker way to pass values of the type `own` as a `ty`, if there is one.
-    fn shortcut(&self, _compiler: &Compiler, _own: &Type, _ty: &Type) -> Option<Shortcut> {
-        None
+    ///
+    /// By default there is one for a type that is passed as a [`Passing::Scalar`] of a dtype that is
+    /// its own: a [`HostValue::Scalar`] of that dtype is taken to have the type.
+    fn shortcut(&self, compiler: &Compiler, own: &Type, ty: &Type) -> Option<Shortcut> {
+        let passing = (own == ty).then(|| self.passing(compiler, ty).ok())??;
+        let Passing::Scalar(dtype) = passing.clone() else { return None };
+        compiler.type_of_dtype(&dtype).ok().filter(|found| found == own)?;
+        Some(Box::new(move |value, out| {
+            matches!(value, HostValue::Scalar(given, _) if *given == dtype)
+                && passing.unbox(value, Casting::Unsafe, out).is_ok()
+        }))
     }
 
     /// The host value with these scalars.
@@ -101,6 +123,48 @@ impl Compiler {
     /// The element type of an array of this type's values, if they have one.
     pub fn dtype(&self, ty: &Type) -> Option<DType> {
         self.boxing(ty).ok()?.run(|boxing| boxing.dtype(self, ty)).ok()?
+    }
+
+    /// How a value of a type is passed, as plain data that is checked against the type's model.
+    pub fn passing(&self, ty: &Type) -> Result<Passing, String> {
+        let entry = self.boxing(ty)?;
+        let described = entry.run(|boxing| boxing.passing(self, ty));
+        let described = described.map_err(|fault| fault.message.clone())?;
+        let passing = described.or_else(|reason| self.passing_as_number(ty).ok_or(reason))?;
+        let layout = self.layout(ty).map_err(|error| error.message.clone())?;
+        let (given, wanted) = (passing.scalars(), layout.scalars);
+        // A dtype that NumPy lacks has only a size, so integers may stand for floats.
+        if !given.iter().map(|s| s.as_integer()).eq(wanted.iter().map(|s| s.as_integer())) {
+            return Err(format!(
+                "the extension '{}' passes {ty} as {given:?}, but its model has {wanted:?}",
+                entry.extension
+            ));
+        }
+        Ok(passing)
+    }
+
+    /// A type that stands for one of NumPy's numbers or times needs no description.
+    fn passing_as_number(&self, ty: &Type) -> Option<Passing> {
+        use DType::{Bool, Complex, DateTime, Float, Int, TimeDelta, UInt};
+        let dtype = self.dtype(ty).filter(|dtype| self.type_of_dtype(dtype).as_ref() == Ok(ty))?;
+        matches!(
+            dtype,
+            Bool | Int(_) | UInt(_) | Float(_) | Complex(_) | DateTime(_) | TimeDelta(_)
+        )
+        .then_some(Passing::Scalar(dtype))
+    }
+
+    /// The [`Passing::Struct`] of this class whose fields are the members of a type's model.
+    pub fn passing_of_members(&self, ty: &Type, class: &str) -> Result<Passing, String> {
+        let layout = self.layout(ty).map_err(|error| error.message.clone())?;
+        let fields = layout.members.iter().map(|member| {
+            let passing = match &member.ty {
+                Some(ty) => self.passing(ty)?,
+                None => Passing::of_scalar(layout.scalars[member.scalars.start]),
+            };
+            Ok((member.name.to_string(), passing))
+        });
+        Ok(Passing::Struct { class: class.into(), fields: fields.collect::<Result<_, String>>()? })
     }
 
     /// The [`Shortcut`] that passes a list of values of their `own` types as some `types`, if each
@@ -181,6 +245,14 @@ impl Singleton {
 impl Boxing for Singleton {
     fn type_of(&self, _: &Compiler, value: &HostValue) -> Answer {
         self.0(value).map(Ok)
+    }
+
+    fn passing(&self, _: &Compiler, ty: &Type) -> Result<Passing, String> {
+        match ty.only_value() {
+            Some(Constant::None) => Ok(Passing::None),
+            Some(Constant::Str(text)) => Ok(Passing::Text(text.to_string())),
+            _ => Err(format!("{ty} exists only in this process")),
+        }
     }
 
     fn unbox(

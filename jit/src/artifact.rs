@@ -2,19 +2,16 @@
 //!
 //! A program that only launches artifacts on GPUs needs `treadle-artifact` alone, and no LLVM.
 
-use treadle_array::ArrayType;
-use treadle_artifact::{
-    Argument, Assumptions, HostCode, Interface, Order, Passing, Processor, Variant,
-};
+mod paths;
+
+use treadle_artifact::{Argument, Assumptions, HostCode, Interface, Processor, Variant};
 pub use treadle_artifact::{Artifact, FORMAT_VERSION, LoadedArtifact, ReadError};
-use treadle_builtins::{OptionalType, TupleType};
-use treadle_core::ir::{Constant, Diagnostic, ErrorKind};
-use treadle_core::{Compiler, Options, Result, Specialization, Target, Type, TypedKernel};
+use treadle_core::ir::{Diagnostic, ErrorKind};
+use treadle_core::{Options, Result, Specialization, Target, Type, TypedKernel};
 use treadle_cpu::CpuTarget;
 use treadle_llvm::{CodeQuality, Machine};
 use treadle_nvptx::NvptxTarget;
-use treadle_runtime::{DType, Error, Space};
-use treadle_structs::{RecordType, StructType};
+use treadle_runtime::{Error, Space};
 
 use crate::dump::dump;
 use crate::loading::shared_memory_carveout;
@@ -38,10 +35,12 @@ pub fn compile(
         return Err(refuse(&typed, &format!("it is linked with {}", linked.name)));
     }
     let arguments = typed.argument_names().iter().zip(types).map(|(name, ty)| {
-        let unfit =
-            || refuse(&typed, &format!("only an extension can pass its argument '{name}', a {ty}"));
-        let passing = passing(compiler, ty).ok_or_else(unfit)?;
-        let serialized = serde_json::to_value(ty).map_err(|_| unfit())?;
+        let unfit = |why: String| {
+            let reason = format!("only an extension can pass its argument '{name}', a {ty}");
+            refuse(&typed, &reason).note(why)
+        };
+        let passing = compiler.passing(ty).map_err(unfit)?;
+        let serialized = serde_json::to_value(ty).map_err(|error| unfit(error.to_string()))?;
         Ok(Argument { name: name.to_string(), type_name: ty.to_string(), ty: serialized, passing })
     });
     let interface = Interface {
@@ -85,7 +84,7 @@ fn variants(typed: &TypedKernel, target: &dyn Target) -> Result<Vec<Variant>> {
         let mut reservations = drafts.iter().flat_map(|draft| &draft.plan.reservations);
         let fits_stack =
             !scratch && target.info().is_gpu() && reservations.any(|r| r.space == Space::Local);
-        for draft in drafts {
+        for mut draft in drafts {
             if !draft.owners.is_empty() {
                 let reason = "it captures a device array, which only this process has";
                 return Err(refuse(typed, reason).note("pass the array as an argument"));
@@ -100,6 +99,7 @@ fn variants(typed: &TypedKernel, target: &dyn Target) -> Result<Vec<Variant>> {
                 return Err(refuse(typed, &format!("it is linked with {name}")));
             }
             dump(typed, draft.specialization, target);
+            paths::make_relative(&mut draft, typed.ir().span.file.path());
             let Specialization { small, disjoint, .. } = draft.specialization;
             let (code, plan) = (target.compile(&draft)?.into(), draft.plan.into());
             variants.push(Variant {
@@ -113,46 +113,6 @@ fn variants(typed: &TypedKernel, target: &dyn Target) -> Result<Vec<Variant>> {
         }
     }
     Ok(variants)
-}
-
-/// How a value of a type is passed without its extension, if it can be.
-fn passing(compiler: &Compiler, ty: &Type) -> Option<Passing> {
-    let each =
-        |types: &[Type]| types.iter().map(|ty| passing(compiler, ty)).collect::<Option<Vec<_>>>();
-    Some(if let Some(array) = ty.get::<ArrayType>() {
-        let order = match array.order {
-            treadle_array::Order::C => Order::C,
-            treadle_array::Order::F => Order::F,
-            treadle_array::Order::Any => Order::Any,
-        };
-        let align = if array.aligned { compiler.layout(&array.element).ok()?.align } else { 1 };
-        Passing::Array { dtype: compiler.dtype(&array.element)?, ndim: array.ndim, order, align }
-    } else if let Some(TupleType(items)) = ty.get() {
-        Passing::Tuple(each(items)?)
-    } else if let Some(OptionalType(content)) = ty.get() {
-        Passing::Optional(passing(compiler, content)?.into())
-    } else if let Some(StructType { class, fields }) = ty.get() {
-        let names = class.fields.iter().map(|field| field.name.to_string());
-        Passing::Struct {
-            class: class.name.to_string(),
-            fields: names.zip(each(fields)?).collect(),
-        }
-    } else if let Some(RecordType { dtype, align }) = ty.get() {
-        Passing::Record { dtype: dtype.clone(), align: *align }
-    } else if let Some(Constant::Str(text)) = ty.only_value() {
-        Passing::Text(text.to_string())
-    } else if ty.is_none() {
-        Passing::None
-    } else {
-        use DType::{Bool, Complex, DateTime, Float, Int, TimeDelta, UInt};
-        let dtype = compiler.dtype(ty)?;
-        let is_scalar = matches!(
-            dtype,
-            Bool | Int(_) | UInt(_) | Float(_) | Complex(_) | DateTime(_) | TimeDelta(_)
-        );
-        (is_scalar && compiler.type_of_dtype(&dtype).as_ref() == Ok(ty))
-            .then_some(Passing::Scalar(dtype))?
-    })
 }
 
 /// The types of an artifact's arguments, which takes the extensions that define them.
@@ -185,9 +145,7 @@ pub fn load(artifact: &Artifact, backend: &Backend) -> Result<LoadedArtifact, Er
 fn host_variants(artifact: &Artifact) -> Result<&[Variant], String> {
     let HostCode { processor, variants } = artifact.host.as_ref().ok_or("it holds only PTX")?;
     let here = this_processor();
-    if artifact.compiler != RELEASE {
-        Err(format!("its host code is for treadle {}, and this is {RELEASE}", artifact.compiler))
-    } else if processor.triple != here.triple {
+    if processor.triple != here.triple {
         Err(format!("its host code is for {}, and this is {}", processor.triple, here.triple))
     } else if let Some(missing) = processor.features.iter().find(|f| !here.features.contains(f)) {
         Err(format!("its host code may use {missing}, which this processor lacks"))

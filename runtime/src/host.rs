@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{DType, Stream};
+use crate::{Arguments, DType, Stream};
 
 /// A shape or strides.
 pub type Extents = SmallVec<[i64; 4]>;
@@ -84,6 +84,14 @@ impl HostValue {
 pub trait HostObject: Any + Send + Sync {
     /// What kind of value this is, for error messages and dumps. It holds no address.
     fn describe(&self) -> String;
+
+    /// The object as named plain values, which is how a [`Passing::Struct`] of that class unboxes
+    /// it. `launch` takes whatever else the object needs kept alive or written back, but no words.
+    ///
+    /// [`Passing::Struct`]: crate::passing::Passing::Struct
+    fn members(&self, _launch: &mut Arguments) -> Option<Result<HostRecord, String>> {
+        None
+    }
 }
 
 impl fmt::Debug for dyn HostObject {
@@ -112,6 +120,13 @@ pub struct HostRecord {
     pub details: Option<Arc<dyn HostObject>>,
     /// The fields, in order.
     pub fields: Vec<(Arc<str>, HostValue)>,
+}
+
+impl HostRecord {
+    /// Whether its class has this name, and its fields have these, in order.
+    pub fn is_a<'a>(&self, class: &str, fields: impl IntoIterator<Item = &'a str>) -> bool {
+        *self.class == *class && self.fields.iter().map(|(name, _)| &**name).eq(fields)
+    }
 }
 
 /// Where an array's memory is.

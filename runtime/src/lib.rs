@@ -15,6 +15,7 @@ mod host;
 mod host_memory;
 mod layout;
 mod memory;
+pub mod passing;
 mod plan;
 mod record;
 mod report;

@@ -3,12 +3,14 @@
 import collections
 import enum
 import pickle
+import re
 
 import numpy as np
 import pytest
-from programs import ROOT
+from programs import ROOT, python, write
 
 from treadle import cuda, errors, optional, typeof
+from treadle.cuda.random import create_xoroshiro128p_states
 
 FIXTURE = ROOT / "tests/fixtures/smooth-v1.treadle"
 on_gpu = pytest.mark.skipif(not cuda.get_current_device().is_gpu, reason="needs a GPU")
@@ -117,10 +119,153 @@ def test_wrong_arguments_are_refused(ramps, arguments, expected):
         ramps[1, 1](*arguments)
 
 
-def test_an_argument_that_only_an_extension_can_pass_is_refused():
-    colour = enum.Enum("Colour", "RED GREEN").RED
+def test_an_argument_that_exists_only_in_this_process_is_refused():
     with pytest.raises(errors.UnsupportedError, match="only an extension can pass its argument"):
-        compiled_for(lambda colour: None, colour)
+        compiled_for(lambda pair: None, (1, np.float32))
+
+
+def test_an_enum_is_passed_unless_its_members_have_changed():
+    Colour = enum.Enum("Colour", {"RED": "r", "GREEN": "g"})
+
+    def is_green(colour, out):
+        out[0] = colour == Colour.GREEN
+
+    out = np.zeros(1)
+    artifact = compiled_for(is_green, Colour.RED, out)
+    for colour in [Colour.GREEN, Colour.RED]:
+        artifact[1, 1](colour, out)
+        assert out[0] == (colour is Colour.GREEN)
+    with pytest.raises(TypeError, match=r"'colour'.*Colour\[RED=0, GREEN=1\]"):
+        artifact[1, 1](enum.Enum("Colour", {"GREEN": "g", "RED": "r"}).GREEN, out)
+
+
+def test_a_fixed_width_string_is_padded_but_never_cut():
+    def store(word, out):
+        out[0] = word
+
+    out = np.zeros(1, "S4")
+    artifact = compiled_for(store, np.bytes_("four"), out)
+    artifact[1, 1](np.bytes_("ab"), out)
+    assert out[0] == b"ab"
+    with pytest.raises(TypeError, match="too long for S4"):
+        artifact[1, 1](np.bytes_("eleven"), out)
+
+
+def test_ragged_data_is_passed_if_it_has_the_same_form():
+    ak = pytest.importorskip("awkward")
+
+    def totals(events, first, out):
+        for hit in events[cuda.grid(1)]:
+            out[cuda.grid(1)] += hit.x * first.x
+
+    events, out = ak.Array([[{"x": 1}, {"x": 2}], [], [{"x": 5}]]), np.zeros(3)
+    artifact = compiled_for(totals, events, events[0, 0], out)
+    artifact[1, 3](ak.Array([[{"x": 3}], [{"x": 4}, {"x": 5}], []]), events[0, 1], out)
+    assert out.tolist() == [6, 18, 0]
+    with pytest.raises(TypeError, match="argument 'events'"):
+        artifact[1, 3](events[[2, 1, 0]], events[0, 1], out)
+
+
+WINDOWS = """
+import numpy as np
+from treadle import cuda, types
+from treadle.extending import Extension
+
+extension = Extension("windows", "1")
+
+class Window:
+    def __init__(self, items, gain):
+        self.items, self.gain = items, gain
+
+class WindowType(types.Type):
+    def __init__(self, gain):
+        self.gain = gain
+        super().__init__(f"Window({gain})")
+
+@extension.model(WindowType)
+def model(ty):
+    return {"items": types.float64[::1], "gain": ty.gain, "base": "pointer", "mask": "i8"}
+
+extension.members(WindowType, "items", "gain")
+
+@extension.typeof(Window)
+def type_of(window):
+    return WindowType(types.int64 if isinstance(window.gain, int) else types.float64)
+
+@extension.unbox(WindowType)
+def unbox(ty, window, unboxing):
+    items = np.array(window.items, float)
+    unboxing.write_back(lambda: setattr(window, "items", items.tolist()))
+    return items, window.gain, np.zeros(1, "u2"), 255
+
+def amplify(windows):
+    windows[0].items[cuda.grid(1)] *= windows[0].gain
+"""
+
+
+def test_a_type_defined_in_python_is_passed_with_and_without_its_extension(tmp_path):
+    write(tmp_path / "windows.py", WINDOWS)
+    with_extension = """if True:
+        import pytest
+        from windows import *
+        artifact = cuda.compile_artifact(amplify, (types.UniTuple(WindowType(types.int64), 1),))
+        artifact.save("amplify.treadle")
+        window = Window([1, 2], 3)
+        artifact[1, 2]((window,))
+        assert window.items == [3, 6]
+        with pytest.raises(TypeError, match=r"expected Window.int64.*not Window.float64"):
+            artifact[1, 2]((Window([1, 2], 0.5),))
+    """
+    python("-c", with_extension, cwd=tmp_path)
+    artifact, items = cuda.load_artifact(tmp_path / "amplify.treadle"), np.ones(2)
+    artifact[1, 2](((items, 5, None, -1),))
+    assert items.tolist() == [5, 5]
+    with pytest.raises(TypeError, match=r"base: expected an array, an address or None, not str"):
+        artifact[1, 2](((items, 5, "here", -1),))
+
+
+@pytest.mark.parametrize("options", ["", "lineinfo=True", "debug=True, opt=False"])
+def test_no_absolute_path_is_kept_and_errors_still_name_their_files(tmp_path, options):
+    callee = """
+        from treadle import cuda
+
+        @cuda.jit(device=True)
+        def check(n):
+            if n == {}:
+                raise ValueError("refused")
+            return check(n - 10) if n > 10 else 0
+    """
+    (tmp_path / "project/parts").mkdir(parents=True)
+    write(tmp_path / "project/parts/near.py", callee.format(1))
+    write(tmp_path / "far.py", callee.format(2))
+    source = f"""
+        import os, sys
+        sys.path.append(os.getcwd())
+        import far
+        from parts import near
+        from treadle import cuda
+        from treadle.cuda.random import xoroshiro128p_uniform_float32 as uniform
+
+        @cuda.jit({options})
+        def kernel(n, states, out):
+            fixed, sized = cuda.shared.array(4, out.dtype), cuda.local.array(n, out.dtype)
+            fixed[n % 4] = sized[n // 2] = near.check(n) + far.check(n)
+            cuda.syncthreads()
+            out[0] = fixed[n % 3] + sized[n // 3] + uniform(states, 0)
+
+        import numpy, treadle
+        arguments = 1, cuda.random.create_xoroshiro128p_states(1, 0), numpy.zeros(1)
+        cuda.compile_artifact(kernel, tuple(map(treadle.typeof, arguments))).save("k.treadle")
+    """
+    python(write(tmp_path / "project/main.py", source), cwd=tmp_path)
+    contents = (tmp_path / "k.treadle").read_bytes()
+    assert not re.findall(rb'"/\w[^"]*"', contents)
+    assert bytes(tmp_path) not in contents and cuda.__path__[0].encode() not in contents
+    artifact = cuda.load_artifact(tmp_path / "k.treadle")
+    for n, place in [(1, "parts/near.py:7"), (2, "far.py:7")]:
+        with pytest.raises(ValueError, match=f"(?s)refused.* at {place}"):
+            artifact[1, 1](n, create_xoroshiro128p_states(1, 0), np.zeros(1))
+            cuda.synchronize()
 
 
 @on_gpu

@@ -2,6 +2,7 @@
 
 use treadle_builtins::NumberType;
 use treadle_core::prelude::*;
+use treadle_core::runtime::passing::Passing;
 use treadle_core::runtime::{Element, ElementRef, Field};
 
 use crate::DualType;
@@ -48,16 +49,6 @@ fn type_of(dtype: &DType) -> Option<DualType> {
         .find(|&ty| is_record && dtype_of(ty) == *dtype)
 }
 
-/// The type and bytes of a dual number. NumPy's scalar is a reference to host memory.
-fn read(value: &HostValue) -> Option<(DualType, &[u8])> {
-    let (dtype, bytes) = match (value, value.downcast()) {
-        (HostValue::Scalar(dtype, bytes), _) => (dtype, &bytes[..]),
-        (_, Some(ElementRef(element))) => (&element.dtype, element.spanned_bytes()),
-        _ => return None,
-    };
-    Some((type_of(dtype)?, bytes)).filter(|_| bytes.len() == dtype.size())
-}
-
 pub(crate) fn install(registry: &mut Registry) {
     registry.boxing::<DualType>(DualBoxing);
 }
@@ -65,8 +56,10 @@ pub(crate) fn install(registry: &mut Registry) {
 struct DualBoxing;
 
 impl Boxing for DualBoxing {
+    /// NumPy's structured scalar is a reference to an element. Other scalars go by their dtype.
     fn type_of(&self, _: &Compiler, value: &HostValue) -> Option<Result<Type, String>> {
-        Some(Ok(read(value)?.0.into()))
+        let ElementRef(element) = value.downcast()?;
+        Some(Ok(type_of(&element.dtype).filter(|_| element.residence.is_host())?.into()))
     }
 
     fn type_of_dtype(&self, _: &Compiler, dtype: &DType) -> Option<Result<Type, String>> {
@@ -77,18 +70,9 @@ impl Boxing for DualBoxing {
         ty.get().copied().map(dtype_of)
     }
 
-    fn unbox(
-        &self,
-        compiler: &Compiler,
-        ty: &Type,
-        value: &HostValue,
-        out: &mut Arguments,
-    ) -> Result<(), String> {
-        let (Some(DualType(wanted)), Some((DualType(own), bytes))) = (ty.get(), read(value)) else {
-            return Err(value.unfit_for(ty));
-        };
-        let mut parts =
-            bytes.chunks(bytes.len() / 2).map(|part| HostValue::Scalar(own.dtype(), part.into()));
-        parts.try_for_each(|part| compiler.unbox(&wanted.ty(), &part, out))
+    /// Unboxing follows from this, in a launch and in an artifact. Each part is converted.
+    fn passing(&self, _: &Compiler, ty: &Type) -> Result<Passing, String> {
+        let dual = ty.require::<DualType>().map_err(|reason| reason.to_string())?;
+        Ok(Passing::Scalar(dtype_of(*dual)))
     }
 }

@@ -85,3 +85,13 @@ def test_snapshot(stage):
     signature = tuple(map(typeof, (Masked(np.float32(0)), array, np.float32(0), array)))
     text = render(scale_and_shift, signature, stage)
     assert_snapshot(text, Path(__file__).parent / "snapshots" / f"scale_and_shift.{stage}")
+
+
+def test_a_kernel_is_compiled_ahead_of_time():
+    x, out = masked_array([1, 2], [True, False]), masked_array([0, 0], [False, False])
+    arguments = Masked(0.5), x, 10, out
+    artifact = cuda.compile_artifact(scale_and_shift, tuple(map(typeof, arguments)))
+    artifact[1, 2](*arguments)
+    assert read_back(out) == [Masked(10.5), Masked(11.0, False)]
+    artifact[1, 2]((2.0, True), x, 0, out)  # Its members will do, where the class is not installed.
+    assert read_back(out)[0] == Masked(2.0)

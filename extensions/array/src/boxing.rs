@@ -2,6 +2,7 @@
 
 use treadle_builtins::NumberType;
 use treadle_core::prelude::*;
+use treadle_core::runtime::passing::{self, Casting, Passing};
 
 use crate::{ArrayType, Order};
 
@@ -11,17 +12,16 @@ pub(crate) fn install(registry: &mut Registry) {
 
 struct ArrayBoxing;
 
-fn is_aligned(compiler: &Compiler, array: &HostArray, element: &Type) -> Result<bool, String> {
-    let align = match element.get::<NumberType>() {
-        Some(number) => number.scalar().bytes(),
-        None => compiler.layout(element).map_err(|error| error.message.clone())?.align,
-    };
-    Ok(array.is_aligned_to(align))
+fn alignment(compiler: &Compiler, element: &Type) -> Result<u64, String> {
+    match element.get::<NumberType>() {
+        Some(number) => Ok(number.scalar().bytes()),
+        None => Ok(compiler.layout(element).map_err(|error| error.message.clone())?.align),
+    }
 }
 
 fn type_of(compiler: &Compiler, array: &HostArray) -> Result<ArrayType, String> {
     let element = compiler.type_of_dtype(&array.dtype)?;
-    let aligned = is_aligned(compiler, array, &element)?;
+    let aligned = array.is_aligned_to(alignment(compiler, &element)?);
     let element = if aligned { element } else { element.unaligned() };
     Ok(ArrayType { element, ndim: array.shape.len(), order: order_of(array), aligned })
 }
@@ -34,10 +34,19 @@ fn order_of(array: &HostArray) -> Order {
     }
 }
 
-fn push(array: &HostArray, order: Order, out: &mut Arguments) {
-    out.push_buffer(array.clone());
-    let strides = array.strides.iter().filter(|_| order == Order::Any);
-    array.shape.iter().chain(strides).for_each(|&size| out.push(size as u64));
+impl From<Order> for passing::Order {
+    fn from(order: Order) -> Self {
+        match order {
+            Order::C => Self::C,
+            Order::F => Self::F,
+            Order::Any => Self::Any,
+        }
+    }
+}
+
+fn passing(compiler: &Compiler, ty: &ArrayType, dtype: DType) -> Result<Passing, String> {
+    let align = if ty.aligned { alignment(compiler, &ty.element)? } else { 1 };
+    Ok(Passing::Array { dtype, ndim: ty.ndim, order: ty.order.into(), align })
 }
 
 impl Boxing for ArrayBoxing {
@@ -46,6 +55,13 @@ impl Boxing for ArrayBoxing {
         Some(type_of(compiler, array).map(Type::from))
     }
 
+    fn passing(&self, compiler: &Compiler, ty: &Type) -> Result<Passing, String> {
+        let array = ty.require::<ArrayType>().map_err(|reason| reason.to_string())?;
+        let dtype = compiler.dtype(&array.element);
+        passing(compiler, array, dtype.ok_or_else(|| format!("{} has no dtype", array.element))?)
+    }
+
+    /// It takes every dtype that the registry gives the element's type.
     fn unbox(
         &self,
         compiler: &Compiler,
@@ -57,16 +73,12 @@ impl Boxing for ArrayBoxing {
             return Err(value.unfit_for(ty));
         };
         let found = type_of(compiler, array)?;
-        let ordered =
-            found.has_order(wanted.order) || (wanted.order == Order::F && array.is_f_contiguous());
-        if (&found.element, found.ndim) != (&wanted.element, wanted.ndim)
-            || !ordered
-            || (wanted.aligned && !found.aligned)
-        {
-            return Err(format!("expected {ty}, not {found}"));
+        let unfit = || format!("expected {ty}, not {found}");
+        if found.element != wanted.element {
+            return Err(unfit());
         }
-        push(array, wanted.order, out);
-        Ok(())
+        let passing = passing(compiler, wanted, array.dtype.clone())?;
+        passing.unbox(value, Casting::Unsafe, out).map_err(|_| unfit())
     }
 
     fn shortcut(&self, compiler: &Compiler, own: &Type, ty: &Type) -> Option<Shortcut> {
@@ -77,11 +89,12 @@ impl Boxing for ArrayBoxing {
         let number = own.element.get::<NumberType>().filter(|_| fits && own.aligned)?;
         let element = std::slice::from_ref(&own.element);
         drop(compiler.shortcuts(element, element)?); // Nobody else claims the dtype.
+        let passed_as = passed_as.into();
         let (dtype, align) = (number.dtype(), number.scalar().bytes());
         Some(Box::new(move |value, out| {
             let HostValue::Array(array) = value else { return false };
             let fits = (&array.dtype, array.shape.len(), order_of(array)) == (&dtype, ndim, order);
-            (fits && array.is_aligned_to(align)).then(|| push(array, passed_as, out)).is_some()
+            (fits && array.is_aligned_to(align)).then(|| out.push_array(array, passed_as)).is_some()
         }))
     }
 }

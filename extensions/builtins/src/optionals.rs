@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use treadle_core::prelude::*;
+use treadle_core::runtime::passing::Passing;
 
 use crate::NumberType;
 
@@ -190,6 +191,11 @@ fn compare(
 struct OptionalBoxing;
 
 impl Boxing for OptionalBoxing {
+    fn passing(&self, compiler: &Compiler, ty: &Type) -> Result<Passing, String> {
+        Ok(Passing::Optional(compiler.passing(content(ty))?.into()))
+    }
+
+    /// The content may have a boxing that is not described.
     fn unbox(
         &self,
         compiler: &Compiler,

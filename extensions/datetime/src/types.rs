@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use treadle_builtins::{Number, NumberType, formula};
 use treadle_core::prelude::*;
+use treadle_core::runtime::passing::Passing;
 
 use crate::{NAT, Unit};
 
@@ -126,6 +127,11 @@ impl Boxing for TimeBoxing {
         ty.get::<TimeType>().map(|time| time.dtype())
     }
 
+    fn passing(&self, compiler: &Compiler, ty: &Type) -> Result<Passing, String> {
+        self.dtype(compiler, ty).map(Passing::Scalar).ok_or_else(|| format!("{ty} is not a time"))
+    }
+
+    /// It also takes a time in a longer unit.
     fn unbox(
         &self,
         _: &Compiler,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use treadle_builtins::composite::{self, exactly};
 use treadle_builtins::{NumberType, RELATIONS};
 use treadle_core::prelude::*;
+use treadle_core::runtime::passing::Passing;
 
 /// The extension.
 pub static ENUMS: Extension = Extension {
@@ -19,6 +20,9 @@ pub static ENUMS: Extension = Extension {
 };
 
 inventory::submit!(&ENUMS);
+
+/// The one field that a member is passed as.
+const CODE: &str = "code";
 
 /// The type of the members of an enum.
 #[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -53,6 +57,13 @@ impl EnumType {
         self.members.iter().all(|(_, value)| integer(value).is_some())
     }
 
+    /// As in `Color[red=1, blue=2]`, so that an artifact refuses an enum whose codes have changed.
+    fn name_with_codes(&self) -> String {
+        let member = |(name, _): &(Name, _)| Some(format!("{name}={}", self.code(name)?));
+        let members: Vec<_> = self.members.iter().filter_map(member).collect();
+        format!("{}[{}]", self.class, members.join(", "))
+    }
+
     /// The code of the member with this name.
     pub fn code(&self, name: &str) -> Option<i64> {
         let (_, value) = self.members.iter().find(|(other, _)| **other == *name)?;
@@ -75,6 +86,11 @@ pub struct EnumMember {
 impl HostObject for EnumMember {
     fn describe(&self) -> String {
         format!("member {} of {}", self.code, self.ty)
+    }
+
+    fn members(&self, _: &mut Arguments) -> Option<Result<HostRecord, String>> {
+        let class = self.ty.get::<EnumType>()?.name_with_codes().into();
+        Some(Ok(HostRecord { class, details: None, fields: vec![(CODE.into(), self.code.into())] }))
     }
 }
 
@@ -163,6 +179,13 @@ impl Boxing for EnumBoxing {
         value.downcast::<EnumMember>().map(|member| Ok(member.ty.clone()))
     }
 
+    fn passing(&self, _: &Compiler, ty: &Type) -> Result<Passing, String> {
+        let class =
+            ty.require::<EnumType>().map_err(|reason| reason.to_string())?.name_with_codes();
+        Ok(Passing::Struct { class, fields: vec![(CODE.into(), Passing::of_scalar(Scalar::I64))] })
+    }
+
+    /// Comparing types is quicker than listing the members at each launch.
     fn unbox(
         &self,
         _: &Compiler,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use treadle_core::prelude::*;
+use treadle_core::runtime::passing::Passing;
 
 use crate::{Coverage, Form, ListType, Node, RowType};
 
@@ -106,6 +107,36 @@ impl HostObject for Ragged {
     fn describe(&self) -> String {
         self.ty().map_or_else(|reason| reason, |ty| ty.to_string())
     }
+
+    fn members(&self, _: &mut Arguments) -> Option<Result<HostRecord, String>> {
+        let (Self::Array(column, size) | Self::Record(column, size)) = self;
+        let buffers = column.buffers.iter().cloned().map(HostValue::Array);
+        let form = HostValue::Str(form_text(&column.form).into());
+        let fields = named_fields(form, buffers, (*size).into()).map(|(name, v)| (name.into(), v));
+        let (class, fields) = (self.describe().into(), fields.collect());
+        Some(Ok(HostRecord { class, details: None, fields }))
+    }
+}
+
+/// What ragged data is passed as: its form, its buffers in pre-order, and its length or position.
+fn named_fields<T>(
+    form: T,
+    buffers: impl Iterator<Item = T>,
+    size: T,
+) -> impl Iterator<Item = (String, T)> {
+    let buffers = buffers.enumerate().map(|(index, buffer)| (format!("buffer{index}"), buffer));
+    [("form".into(), form)].into_iter().chain(buffers).chain([("size".into(), size)])
+}
+
+/// Columns whose types are written alike can be laid out differently, so the form is compared too.
+fn form_text(form: &Form) -> String {
+    serde_json::to_string(form).expect("a form is plain data")
+}
+
+/// How each buffer of a form is passed, in pre-order. A [`Column`] has checked their alignment.
+fn buffer_passings(form: &Form) -> Vec<Passing> {
+    let own = form.buffers.iter().map(|dtype| Passing::Record { dtype: dtype.clone(), align: 1 });
+    own.chain(form.contents.iter().flat_map(|content| buffer_passings(content))).collect()
 }
 
 pub(crate) fn install(registry: &mut Registry) {
@@ -120,6 +151,19 @@ impl Boxing for RaggedBoxing {
         value.downcast().map(Ragged::ty)
     }
 
+    fn passing(&self, _: &Compiler, ty: &Type) -> Result<Passing, String> {
+        let form = match (ty.get(), ty.get()) {
+            (Some(ListType { form, coverage: Coverage::Prefix }), _) | (_, Some(RowType(form))) => {
+                form
+            }
+            _ => return Err(format!("no host value has the type {ty}")),
+        };
+        let (buffers, size) = (buffer_passings(form).into_iter(), Passing::Scalar(DType::UInt(8)));
+        let fields = named_fields(Passing::Text(form_text(form)), buffers, size).collect();
+        Ok(Passing::Struct { class: ty.to_string(), fields })
+    }
+
+    /// Comparing types is quicker than writing the form as text at each launch.
     fn unbox(
         &self,
         _: &Compiler,

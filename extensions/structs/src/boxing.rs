@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use treadle_builtins::TupleType;
 use treadle_core::prelude::*;
+use treadle_core::runtime::passing::Passing;
 use treadle_core::runtime::{Field, RecordClass};
 
 use crate::{Class, FieldDefinition, StructType};
@@ -89,6 +90,12 @@ impl Boxing for StructBoxing {
         })
     }
 
+    fn passing(&self, compiler: &Compiler, ty: &Type) -> Result<Passing, String> {
+        let class = &ty.require::<StructType>().map_err(|reason| reason.to_string())?.class;
+        compiler.passing_of_members(ty, &class.name)
+    }
+
+    /// A field may have a boxing that is not described.
     fn unbox(
         &self,
         compiler: &Compiler,
@@ -102,8 +109,7 @@ impl Boxing for StructBoxing {
         };
         ty.require_complete()?;
         let class = &ty.class;
-        let names = class.fields.iter().map(|field| &field.name);
-        if class.name != record.class || !names.eq(record.fields.iter().map(|(name, _)| name)) {
+        if !record.is_a(&class.name, class.fields.iter().map(|field| &*field.name)) {
             return Err(unfit());
         }
         for ((field, ty), (_, value)) in class.fields.iter().zip(&ty.fields).zip(&record.fields) {

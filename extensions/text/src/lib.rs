@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use treadle_builtins::composite::{self, Composed, exactly};
 use treadle_builtins::{Composer, NumberType, RELATIONS, TupleType};
 use treadle_core::prelude::*;
-use treadle_core::runtime::word_of;
+use treadle_core::runtime::passing::Passing;
 
 /// The extension.
 pub static TEXT: Extension = Extension {
@@ -176,27 +176,9 @@ impl Boxing for TextBoxing {
         ty.get::<TextType>().map(|text| text.dtype())
     }
 
-    fn unbox(
-        &self,
-        _: &Compiler,
-        ty: &Type,
-        value: &HostValue,
-        out: &mut Arguments,
-    ) -> Result<(), String> {
-        let codes = |text: &TextType| {
-            let codes = match value {
-                HostValue::Str(given) if text.is_unicode => given.chars().map(u64::from).collect(),
-                HostValue::Scalar(dtype, bytes)
-                    if TextType::from_dtype(dtype)?.is_unicode == text.is_unicode =>
-                {
-                    bytes.chunks(text.character().dtype().size()).map(word_of).collect()
-                }
-                _ => return None,
-            };
-            Some(text.fit(codes, 0))
-        };
-        out.words.extend(ty.get().and_then(codes).ok_or_else(|| value.unfit_for(ty))?);
-        Ok(())
+    fn passing(&self, _: &Compiler, ty: &Type) -> Result<Passing, String> {
+        let text = ty.get::<TextType>().ok_or_else(|| format!("{ty} is not a string"))?;
+        Ok(Passing::Scalar(text.dtype()))
     }
 
     fn boxed(&self, _: &Compiler, ty: &Type, words: &[u64]) -> Result<HostValue, String> {

@@ -3,6 +3,7 @@
 //! A value is unboxed to its members and boxed from them, so those callbacks never see a scalar of
 //! a member that has a type of its own.
 
+use std::fmt;
 use std::sync::Arc;
 
 use pyo3::IntoPyObjectExt;
@@ -12,6 +13,7 @@ use pyo3::types::PyTuple;
 use treadle_core::MemberLayout;
 use treadle_core::prelude::*;
 use treadle_runtime::Error;
+use treadle_runtime::passing::{Casting, Passing};
 
 use super::PythonType;
 use super::names::variant;
@@ -27,6 +29,17 @@ pub(crate) struct Instance {
 impl HostObject for Instance {
     fn describe(&self) -> String {
         self.ty.to_string()
+    }
+
+    fn members(&self, launch: &mut Arguments) -> Option<Result<HostRecord, String>> {
+        Some(boxing_with_python(|py| {
+            let layout = layout(&*current_compiler(py)?, &self.ty).map_err(PyTypeError::new_err)?;
+            let table = py.import("treadle._registry")?.call_method0("families")?;
+            let values = member_values(&table, &self.ty, &layout, self.object.bind(py), launch)?;
+            let names = layout.members.iter().map(|member| (*member.name).into());
+            let (class, fields) = (self.ty.to_string().into(), names.zip(values).collect());
+            Ok(HostRecord { class, details: None, fields })
+        }))
     }
 }
 
@@ -114,6 +127,11 @@ impl Boxing for Families {
         dtype.ok().flatten()
     }
 
+    fn passing(&self, compiler: &Compiler, ty: &Type) -> Result<Passing, String> {
+        compiler.passing_of_members(ty, &ty.to_string())
+    }
+
+    /// A member may have a boxing that is not described.
     fn unbox(
         &self,
         compiler: &Compiler,
@@ -123,19 +141,19 @@ impl Boxing for Families {
     ) -> Result<(), String> {
         let layout = layout(compiler, ty)?;
         boxing_with_python(|py| {
-            let arguments = (type_to_python(py, ty)?, host::to_python(py, value)?);
-            let unboxed = self.table.bind(py).call_method1("unbox", arguments)?;
-            let members: Vec<Bound<'_, PyAny>> = unboxed.getattr("members")?.extract()?;
-            for (member, value) in layout.members.iter().zip(&members) {
-                push_member(compiler, &layout, member, value, out).map_err(|error| {
-                    let why = error.value(py);
-                    PyTypeError::new_err(format!("the member '{}' of {ty}: {why}", member.name))
-                })?;
+            let object = host::to_python(py, value)?;
+            let values = member_values(self.table.bind(py), ty, &layout, &object, out)?;
+            for (member, value) in layout.members.iter().zip(&values) {
+                let pushed = match &member.ty {
+                    Some(ty) => compiler.unbox(ty, value, out),
+                    None => Passing::of_scalar(layout.scalars[member.scalars.start]).unbox(
+                        value,
+                        Casting::Unsafe,
+                        out,
+                    ),
+                };
+                pushed.map_err(|why| in_member(ty, member, why))?;
             }
-            for callback in unboxed.getattr("write_backs")?.extract::<Vec<Py<PyAny>>>()? {
-                out.write_backs.push(Box::new(write_back(callback)));
-            }
-            out.owners.push(Arc::new(unboxed.unbind()));
             Ok(())
         })
     }
@@ -161,26 +179,48 @@ impl Boxing for Families {
     }
 }
 
-fn push_member(
-    compiler: &Compiler,
+/// Has the extension take an object apart, and gives the launch what it must keep and write back.
+fn member_values(
+    table: &Bound<'_, PyAny>,
+    ty: &Type,
     layout: &Layout,
-    member: &MemberLayout,
     object: &Bound<'_, PyAny>,
-    out: &mut Arguments,
-) -> PyResult<()> {
-    if let Some(ty) = &member.ty {
-        return compiler.unbox(ty, &host::extract(object)?, out).map_err(PyTypeError::new_err);
+    launch: &mut Arguments,
+) -> PyResult<Vec<HostValue>> {
+    let py = table.py();
+    let unboxed = table.call_method1("unbox", (type_to_python(py, ty)?, object))?;
+    let objects: Vec<Bound<'_, PyAny>> = unboxed.getattr("members")?.extract()?;
+    let values = layout.members.iter().zip(&objects).map(|(member, object)| {
+        let value = match member.ty {
+            Some(_) => host::extract(object),
+            None => scalar_from_python(layout.scalars[member.scalars.start], object),
+        };
+        value.map_err(|error| in_member(ty, member, error.value(py)))
+    });
+    let values = values.collect::<PyResult<_>>()?;
+    for callback in unboxed.getattr("write_backs")?.extract::<Vec<Py<PyAny>>>()? {
+        launch.write_backs.push(Box::new(write_back(callback)));
     }
-    match (layout.scalars[member.scalars.start], host::extract(object)?) {
-        (Scalar::Pointer, HostValue::Array(array)) => out.push_buffer(array),
-        (Scalar::Pointer, HostValue::None) => out.push(0),
-        (scalar, _) if scalar.is_float() => {
-            out.push(Register::float(scalar, object.extract()?).bits().unwrap_or_default());
-        }
-        (Scalar::Bool, _) => out.push(object.is_truthy()?.into()),
-        (scalar, _) => out.push(scalar.unsigned(object.extract::<i128>()? as u64)),
-    }
-    Ok(())
+    launch.owners.push(Arc::new(unboxed.unbind()));
+    Ok(values)
+}
+
+fn in_member(ty: &Type, member: &MemberLayout, why: impl fmt::Display) -> PyErr {
+    PyTypeError::new_err(format!("the member '{}' of {ty}: {why}", member.name))
+}
+
+/// A bare scalar has no sign, so an integer wraps to its width.
+fn scalar_from_python(scalar: Scalar, object: &Bound<'_, PyAny>) -> PyResult<HostValue> {
+    let word = || object.extract::<i128>().map(|integer| integer as u64);
+    Ok(match scalar {
+        Scalar::Pointer => match host::extract(object)? {
+            memory @ (HostValue::Array(_) | HostValue::None) => memory,
+            _ => HostValue::Int(word()?.into()),
+        },
+        Scalar::Bool => HostValue::Bool(object.is_truthy()?),
+        _ if scalar.is_float() => HostValue::Float(object.extract()?),
+        _ => HostValue::Int(scalar.signed(word()?).into()),
+    })
 }
 
 fn scalar_to_python(py: Python<'_>, scalar: Scalar, word: u64) -> PyResult<Bound<'_, PyAny>> {

@@ -1,8 +1,7 @@
 //! Numbers between the host and a device.
 
-use half::f16;
 use treadle_core::prelude::*;
-use treadle_core::runtime::word_of;
+use treadle_core::runtime::passing::{Casting, Passing};
 
 use super::NumberType::{self, *};
 
@@ -18,22 +17,6 @@ fn own_type(value: &HostValue) -> Option<NumberType> {
         HostValue::Scalar(ref dtype, _) => NumberType::from_dtype(dtype),
         _ => None,
     }
-}
-
-/// Pushes a value as a `number`, if it can be one.
-fn push(number: NumberType, value: &HostValue, out: &mut Arguments) -> bool {
-    let words = match value {
-        HostValue::Scalar(dtype, bytes) if *dtype == number.dtype() => Some(number.read(bytes)),
-        _ => host_number(value)
-            .filter(|value| number.holds(value))
-            .and_then(|value| number.encode(&value)),
-    };
-    let Some(words) = words else { return false };
-    out.push(words[0]);
-    if number.is_complex() {
-        out.push(words[1]);
-    }
-    true
 }
 
 impl Boxing for NumberBoxing {
@@ -53,26 +36,16 @@ impl Boxing for NumberBoxing {
         NumberType::of(ty).map(NumberType::dtype)
     }
 
-    fn unbox(
-        &self,
-        _: &Compiler,
-        ty: &Type,
-        value: &HostValue,
-        out: &mut Arguments,
-    ) -> Result<(), String> {
-        let number = NumberType::of(ty).ok_or_else(|| value.unfit_for(ty))?;
-        if push(number, value, out) {
-            return Ok(());
-        }
-        Err(match host_number(value).filter(|value| !number.holds(value)) {
-            Some(large) => format!("{large} does not fit in {ty}; declare a wider type"),
-            None => value.unfit_for(ty),
-        })
+    fn passing(&self, _: &Compiler, ty: &Type) -> Result<Passing, String> {
+        let number = NumberType::of(ty).ok_or_else(|| format!("{ty} is not a number"))?;
+        Ok(Passing::Scalar(number.dtype()))
     }
 
-    fn shortcut(&self, _: &Compiler, own: &Type, ty: &Type) -> Option<Shortcut> {
-        let (own, number) = (NumberType::of(own)?, NumberType::of(ty)?);
-        Some(Box::new(move |value, out| own_type(value) == Some(own) && push(number, value, out)))
+    fn shortcut(&self, compiler: &Compiler, own: &Type, ty: &Type) -> Option<Shortcut> {
+        let (own, passing) = (NumberType::of(own)?, self.passing(compiler, ty).ok()?);
+        Some(Box::new(move |value, out| {
+            own_type(value) == Some(own) && passing.unbox(value, Casting::Unsafe, out).is_ok()
+        }))
     }
 
     fn boxed(&self, _: &Compiler, ty: &Type, words: &[u64]) -> Result<HostValue, String> {
@@ -83,85 +56,32 @@ impl Boxing for NumberBoxing {
     }
 }
 
-/// The value of a Python number or a NumPy scalar.
-fn host_number(value: &HostValue) -> Option<Constant> {
-    Some(match *value {
-        HostValue::Bool(value) => Constant::Bool(value),
-        HostValue::Int(value) => Constant::Int(value),
-        HostValue::Float(value) => Constant::Float(value),
-        HostValue::Complex(real, imaginary) => Constant::Complex(real, imaginary),
-        HostValue::Scalar(ref dtype, ref bytes) => {
-            let number = NumberType::from_dtype(dtype)?;
-            number.decode(number.read(bytes))
-        }
-        _ => return None,
-    })
-}
-
 /// The bits of a number's real and imaginary parts.
 type Words = [u64; 2];
 
 impl NumberType {
-    fn read(self, bytes: &[u8]) -> Words {
-        let mut parts = bytes.chunks(self.scalar().bytes() as usize).map(word_of);
-        [(); 2].map(|()| parts.next().unwrap_or(0))
-    }
-
-    /// Whether passing a number as this type keeps its high bits. An integer may fit as signed or
-    /// as unsigned, since masks and hashes are written either way.
-    fn holds(self, value: &Constant) -> bool {
-        let whole = match *value {
-            Constant::Float(real) => Some(real as i128),
-            _ => value.as_int(),
-        };
-        let count = 1_i128 << self.scalar().bits();
-        !self.is_integer() || whole.is_none_or(|whole| (-count / 2..count).contains(&whole))
-    }
-
     /// A number cast to this type. Integers wrap, and a complex number does not become real.
     pub(super) fn encode(self, value: &Constant) -> Option<Words> {
-        let scalar = self.scalar();
-        let (real, imaginary) = match *value {
-            Constant::Float(real) => (real, 0.0),
-            Constant::Complex(real, imaginary) if self.is_complex() => (real, imaginary),
+        self.dtype().encode_number(&match *value {
+            Constant::Float(real) => HostValue::Float(real),
+            Constant::Complex(real, imaginary) => HostValue::Complex(real, imaginary),
             // A captured float with a type of its own, which must not pass for a literal.
             Constant::Foreign(ref foreign) => {
                 let host: &HostValue = foreign.payload.downcast_ref()?;
-                let own = own_type(host).filter(|own| own.is_float())?;
-                return self.encode(&match *host {
-                    HostValue::Float(real) => Constant::Float(real),
-                    HostValue::Scalar(_, ref bytes) => own.decode([word_of(bytes), 0]),
-                    _ => return None,
-                });
+                own_type(host).filter(|own| own.is_float())?;
+                host.clone()
             }
-            _ => match value.as_int()? {
-                whole if self.is_integer() => return Some([scalar.unsigned(whole as u64), 0]),
-                whole if scalar == Scalar::F32 => ((whole as f32).into(), 0.0),
-                whole => (whole as f64, 0.0),
-            },
-        };
-        let bits = |part: f64| match scalar {
-            Scalar::Bool => u64::from(part != 0.0),
-            Scalar::F16 => f16::from_f64(part).to_bits().into(),
-            Scalar::F32 => (part as f32).to_bits().into(),
-            Scalar::F64 => part.to_bits(),
-            _ => scalar.unsigned(part as i128 as u64),
-        };
-        (!self.is_integer() || real.is_finite()).then(|| [bits(real), bits(imaginary)])
+            _ => HostValue::Int(value.as_int()?),
+        })
     }
 
-    pub(super) fn decode(self, [first, second]: Words) -> Constant {
-        let float = |word: u64| match self.scalar() {
-            Scalar::F16 => f16::from_bits(word as u16).to_f64(),
-            Scalar::F32 => f32::from_bits(word as u32).into(),
-            _ => f64::from_bits(word),
-        };
-        match self {
-            Bool => Constant::Bool(first != 0),
-            I8 | I16 | I32 | I64 => Constant::Int(self.scalar().signed(first).into()),
-            U8 | U16 | U32 | U64 => Constant::Int(first.into()),
-            F16 | F32 | F64 => Constant::Float(float(first)),
-            C64 | C128 => Constant::Complex(float(first), float(second)),
+    pub(super) fn decode(self, words: Words) -> Constant {
+        match self.dtype().decode_number(words) {
+            Some(HostValue::Bool(value)) => Constant::Bool(value),
+            Some(HostValue::Int(value)) => Constant::Int(value),
+            Some(HostValue::Float(value)) => Constant::Float(value),
+            Some(HostValue::Complex(real, imaginary)) => Constant::Complex(real, imaginary),
+            _ => unreachable!("the dtype of a number is numeric"),
         }
     }
 }

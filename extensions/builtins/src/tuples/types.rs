@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use treadle_core::prelude::*;
+use treadle_core::runtime::passing::Passing;
 
 use super::ListType;
 
@@ -116,6 +117,16 @@ impl Boxing for TupleBoxing {
         Some(types.collect::<Result<_, _>>().map(|types| TupleType(types).into()))
     }
 
+    fn passing(&self, compiler: &Compiler, ty: &Type) -> Result<Passing, String> {
+        let TupleType(items) = ty.require().map_err(|reason| reason.to_string())?;
+        items
+            .iter()
+            .map(|item| compiler.passing(item))
+            .collect::<Result<_, _>>()
+            .map(Passing::Tuple)
+    }
+
+    /// An item may have a boxing that is not described.
     fn unbox(
         &self,
         compiler: &Compiler,

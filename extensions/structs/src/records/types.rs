@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use treadle_core::prelude::*;
 use treadle_core::runtime::ElementRef;
+use treadle_core::runtime::passing::Passing;
 
 /// A record is copied this many words at a time, so that their loads overlap.
 const WORDS_OF_A_BATCH: u64 = 16;
@@ -128,13 +129,10 @@ impl Storage for RecordType {
 
 struct RecordBoxing;
 
-fn type_of_element(ElementRef(element): &ElementRef) -> RecordType {
-    RecordType::new(&element.dtype, power_dividing(element.address))
-}
-
 impl Boxing for RecordBoxing {
     fn type_of(&self, _: &Compiler, value: &HostValue) -> Option<Result<Type, String>> {
-        Some(Ok(type_of_element(value.downcast()?).into()))
+        let ElementRef(element) = value.downcast()?;
+        Some(Ok(RecordType::new(&element.dtype, power_dividing(element.address)).into()))
     }
 
     fn type_of_dtype(&self, _: &Compiler, dtype: &DType) -> Option<Result<Type, String>> {
@@ -145,21 +143,8 @@ impl Boxing for RecordBoxing {
         Some(ty.get::<RecordType>()?.dtype.clone())
     }
 
-    fn unbox(
-        &self,
-        _: &Compiler,
-        ty: &Type,
-        value: &HostValue,
-        out: &mut Arguments,
-    ) -> Result<(), String> {
-        let (Some(wanted), Some(element)) = (ty.get::<RecordType>(), value.downcast()) else {
-            return Err(value.unfit_for(ty));
-        };
-        let found = type_of_element(element);
-        if found.dtype != wanted.dtype || found.align < wanted.align {
-            return Err(format!("expected {ty}, not {found}"));
-        }
-        out.push_buffer(element.0.clone());
-        Ok(())
+    fn passing(&self, _: &Compiler, ty: &Type) -> Result<Passing, String> {
+        let RecordType { dtype, align } = ty.require().map_err(|reason| reason.to_string())?;
+        Ok(Passing::Record { dtype: dtype.clone(), align: *align })
     }
 }
