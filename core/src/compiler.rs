@@ -273,9 +273,7 @@ impl TypedKernel {
 /// The typed IR of the function, and then of those it calls.
 impl std::fmt::Display for TypedKernel {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let texts: Vec<_> =
-            self.reachable().iter().map(|typed| typed.ir.render(&**typed)).collect();
-        f.write_str(&texts.join("\n"))
+        f.write_str(&self.functions.render(&self.root.call))
     }
 }
 

@@ -124,7 +124,7 @@ impl fmt::Display for Constant {
                 let items: Vec<_> = items.iter().map(Self::to_string).collect();
                 write!(f, "({}{})", items.join(", "), if items.len() == 1 { "," } else { "" })
             }
-            Self::Symbol(name) => write!(f, "@{name}"),
+            Self::Symbol(name) => write!(f, "@{}", crate::names::without_serial(name)),
             Self::Function(function) => write!(f, "{function:?}"),
             Self::Foreign(foreign) => write!(f, "{foreign:?}"),
         }

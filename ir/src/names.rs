@@ -65,3 +65,12 @@ pub const EXIT: &str = "__exit__";
 pub const OMITTED: &str = "omitted";
 /// The symbol that says whether `assert` statements run.
 pub const DEBUG: &str = "__debug__";
+
+/// A name as text shows it. A host makes a name unique with a serial number, as in `scale#2`, which
+/// depends on what it has defined before and so is left out.
+pub fn without_serial(name: &str) -> &str {
+    match name.rsplit_once('#') {
+        Some((plain, serial)) if serial.parse::<u64>().is_ok() => plain,
+        _ => name,
+    }
+}

@@ -2,10 +2,15 @@
 
 use std::fmt::{self, Write};
 
-use crate::{Edge, Function, Op, Passing, Terminator, Value};
+use crate::{Edge, Function, Op, Passing, Terminator, Value, names};
 
 /// What a later stage knows about a function, to be shown beside it.
 pub trait Annotations {
+    /// The name to show in place of the function's own.
+    fn name(&self) -> Option<String> {
+        None
+    }
+
     /// The type of a value.
     fn type_of(&self, _value: Value) -> Option<String> {
         None
@@ -46,13 +51,14 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn write(&self, out: &mut String) -> fmt::Result {
+        let name = self.annotations.name().unwrap_or_else(|| self.function.name.to_string());
         for (index, block) in self.function.blocks.iter().enumerate() {
             if !self.annotations.shows(index) {
                 continue;
             }
             let parameters = list(&block.parameters, |&value| self.definition(value));
             match index {
-                0 => writeln!(out, "def {}({parameters}):", self.function.name)?,
+                0 => writeln!(out, "def {name}({parameters}):")?,
                 _ if parameters.is_empty() => writeln!(out, "block{index}:")?,
                 _ => writeln!(out, "block{index}({parameters}):")?,
             }
@@ -89,7 +95,9 @@ impl Printer<'_> {
     fn op(&self, op: &Op) -> String {
         match op {
             Op::Constant(constant) => constant.to_string(),
-            Op::Apply(name, values) => format!("{name}({})", self.values(values)),
+            Op::Apply(name, values) => {
+                format!("{}({})", names::without_serial(name), self.values(values))
+            }
             Op::Call(callee, arguments) => {
                 let arguments = list(arguments, |argument| match &argument.passing {
                     Passing::Positional => self.value(argument.value),

@@ -5,6 +5,7 @@ import pytest
 
 from treadle import cuda, float32, types
 from treadle.cuda import _ptxas
+from treadle.errors import CompileError
 from treadle.extending import intrinsic
 
 
@@ -70,3 +71,39 @@ def test_rewritten_inline_ptx_means_the_same(case):
     (text, expected), a = REWRITTEN[case], np.array([-7, 3], np.int16)
     cuda.jit(applying(text))[1, 1](a)
     assert a[0] == expected
+
+
+@intrinsic
+def halves(context, v):
+    def codegen(context, b, sig, args):
+        return b.inline_ptx("mov.b64 {$0, $1}, $2;", "=r,=r,l", args[0], results=["i32", "i32"])
+
+    return types.UniTuple(types.int32, 2)(types.int64), codegen
+
+
+def split(x):
+    x[0], x[1] = halves(x[2])
+
+
+def test_inline_ptx_with_several_results():
+    assert "mov.b64" in cuda.compile_ptx(split, "void(i8[::1])")[0]
+
+
+@pytest.mark.skipif(not cuda.get_current_device().is_gpu, reason="needs a GPU")
+def test_several_results_come_in_order():
+    x = np.array([0, 0, 7 << 32 | 5])
+    cuda.jit(split)[1, 1](x)
+    assert x[:2].tolist() == [5, 7]
+
+
+@pytest.mark.parametrize("constraints", ["=r,l", "=r,=r,=r,l", "=r,=r"])
+def test_constraints_that_do_not_match_are_an_error(constraints):
+    @intrinsic
+    def wrong(context, v):
+        def codegen(context, b, sig, args):
+            return b.inline_ptx("mov.b64 {$0, $1}, $2;", constraints, *args, results=["i32"] * 2)
+
+        return types.UniTuple(types.int32, 2)(types.int64), codegen
+
+    with pytest.raises(CompileError, match="constraints"):
+        cuda.compile_ptx(lambda x: wrong(x), "(i8,)", device=True)

@@ -6,7 +6,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 use std::ffi::c_void;
 use std::ops::{Div, Rem};
 
-use half::f16;
+use half::{bf16, f16};
 
 unsafe extern "C" {
     safe fn erf(x: f64) -> f64;
@@ -17,7 +17,7 @@ unsafe extern "C" {
 const NEWTON_STEPS: usize = 6;
 
 /// Every function, with its symbol. Those of libdevice keep their names.
-pub const FUNCTIONS: [(&str, *const c_void); 20] = [
+pub const FUNCTIONS: [(&str, *const c_void); 22] = [
     ("__nv_sinpi", sinpi as _),
     ("__nv_cospi", cospi as _),
     ("__nv_erfinv", erfinv as _),
@@ -35,6 +35,8 @@ pub const FUNCTIONS: [(&str, *const c_void); 20] = [
     ("__truncsfhf2", to_half::<f32> as _),
     ("__extendhfsf2", half_to_single as _),
     ("__extendhfdf2", half_to_double as _),
+    ("__truncdfbf2", to_bfloat::<f64> as _),
+    ("__truncsfbf2", to_bfloat::<f32> as _),
     // The closed form of a loop can need 128 bits.
     ("__divti3", quotient::<i128> as _),
     ("__udivti3", quotient::<u128> as _),
@@ -144,15 +146,22 @@ extern "C" fn byte_perm(low: u32, high: u32, selector: u32) -> u32 {
     u32::from_le_bytes([0, 4, 8, 12].map(|shift| bytes[(selector >> shift & 7) as usize]))
 }
 
-/// A half travels in the low bits of the register that would hold a single.
-extern "C" fn to_half<T: Into<f64>>(x: T) -> f32 {
-    // Rounding to odd first keeps the second rounding from going the wrong way at a tie.
-    let x = x.into();
+/// Rounding to odd first keeps a second rounding from going the wrong way at a tie.
+fn round_to_odd(x: f64) -> f32 {
     let nearest = x as f32;
     let inexact = f64::from(nearest) != x && nearest.is_finite();
     let toward_zero = nearest.to_bits() - u32::from(inexact && f64::from(nearest).abs() > x.abs());
-    let odd = f32::from_bits(toward_zero | u32::from(inexact));
-    f32::from_bits(f16::from_f32(odd).to_bits().into())
+    f32::from_bits(toward_zero | u32::from(inexact))
+}
+
+/// A half travels in the low bits of the register that would hold a single.
+extern "C" fn to_half<T: Into<f64>>(x: T) -> f32 {
+    f32::from_bits(f16::from_f32(round_to_odd(x.into())).to_bits().into())
+}
+
+/// As [`to_half`], for a `bf16`.
+extern "C" fn to_bfloat<T: Into<f64>>(x: T) -> f32 {
+    f32::from_bits(bf16::from_f32(round_to_odd(x.into())).to_bits().into())
 }
 
 extern "C" fn half_to_single(half: f32) -> f32 {

@@ -311,7 +311,20 @@ impl<'c, 'a> Body<'c, 'a> {
         if !context.is_registered_operation(&op.name) {
             return Err(format!("invalid MLIR: there is no op named '{}'", op.name));
         }
-        self.append(&op.name, operands, results, self.make.convert(&op.attributes)?)
+        if let ("llvm.inline_asm", Some(constraints)) = (&*op.name, op.text("constraints")) {
+            check_constraints(constraints, operands.len(), results)?;
+        }
+        let named = self.make.convert(&op.attributes)?;
+        if results.len() < 2 || !matches!(&*op.name, "llvm.inline_asm" | "llvm.call_intrinsic") {
+            return self.append(&op.name, operands, results, named);
+        }
+        // LLVM returns several results as one struct.
+        let whole = llvm::r#type::r#struct(context, results, false);
+        let whole = self.append(&op.name, operands, &[whole], named)?;
+        let member = |(index, &ty)| {
+            Ok(self.append("llvm.extractvalue", &whole, &[ty], self.make.position(index))?[0])
+        };
+        results.iter().enumerate().map(member).collect()
     }
 
     /// Several results are returned as one struct.
@@ -350,4 +363,22 @@ impl<'c, 'a> Body<'c, 'a> {
         let builder = OperationBuilder::new(name, self.location).add_operands(&operands);
         self.finish(builder.add_successors(&successors).add_attributes(&named)).map(drop)
     }
+}
+
+/// LLVM trusts that inline assembly has a constraint for each result and each operand.
+fn check_constraints(constraints: &str, operands: usize, results: &[Type<'_>]) -> Result<()> {
+    let used = constraints.split(',').filter(|each| !each.is_empty() && !each.starts_with('~'));
+    // An indirect output, `=*`, is a pointer among the operands.
+    let (outputs, inputs): (Vec<_>, Vec<_>) =
+        used.partition(|each| each.starts_with('=') && !each.starts_with("=*"));
+    let (outputs, inputs) = (outputs.len(), inputs.len());
+    let is_struct = matches!(results, [only] if only.to_string().starts_with("!llvm.struct"));
+    if inputs == operands && (outputs == results.len() || is_struct) {
+        return Ok(());
+    }
+    Err(format!(
+        "the constraints {constraints:?} have {outputs} outputs and {inputs} inputs, but the \
+         assembly has {} results and {operands} operands",
+        results.len()
+    ))
 }

@@ -8,6 +8,10 @@ use treadle_runtime::{DType, HostValue};
 use super::{Operand, Term, TermKind, Typing, report};
 use crate::{BoundType, ConstantType, Result, Type, keys};
 
+/// The callee of a method that a template may override. It is bound to the method's key, the
+/// extension that found the method as an attribute, the object, and that attribute.
+const OVERRIDABLE_METHOD: &str = "overridable_method";
+
 impl Typing<'_> {
     pub(crate) fn constant_term(&self, constant: &Constant) -> Result<Term> {
         let host = match constant {
@@ -65,8 +69,10 @@ impl Typing<'_> {
         let mut tried = Some(vec![object.clone(), text]);
         while let Some(arguments) = tried {
             for (key, count) in [(keys::attribute(name).as_str(), 1), (keys::GETATTR, 2)] {
-                if let Some(term) = self.choose(key, &arguments[..count], &[], &mut rejections)? {
-                    return Ok(term);
+                let arguments = &arguments[..count];
+                let chosen = self.choose_among(|_| true, key, arguments, &[], &mut rejections)?;
+                if let Some((extension, term)) = chosen {
+                    return self.overridable(object, name, &extension, term);
                 }
             }
             tried = self.decay(&arguments)?;
@@ -79,6 +85,41 @@ impl Typing<'_> {
         let missing = || format!("{} has no attribute '{name}'", object.ty());
         let headline = report::not_a_manager(name, object.ty()).unwrap_or_else(missing);
         Err(report::explain(headline, rejections))
+    }
+
+    /// An attribute as an extension typed it. If it is a method, and one that overrides that
+    /// extension has a template for its name, the choice waits for the arguments of the call.
+    fn overridable(&self, object: &Term, name: &str, owner: &Name, found: Term) -> Result<Term> {
+        if !found.ty().is::<BoundType>() {
+            return Ok(found);
+        }
+        let (registry, key) = (&self.compiler.registry, keys::method(name));
+        let mut templates = registry.templates.get(key.as_str()).into_iter().flatten();
+        if !templates.any(|template| registry.beats(&template.entry.extension, owner)) {
+            return Ok(found);
+        }
+        let callee = self.constant_term(&Constant::symbol(OVERRIDABLE_METHOD))?;
+        let key = self.constant_term(&Constant::Str(key.into()))?;
+        let owner = self.constant_term(&Constant::Str(owner.clone()))?;
+        Ok(Self::bind(&callee, &[key, owner, object.clone(), found]))
+    }
+
+    /// Calls an [`OVERRIDABLE_METHOD`] with what it is bound to, and then the call's own arguments.
+    fn call_overridable(&self, all: &[Term], keywords: &[Name]) -> Result<Term> {
+        let [key, owner, object, method, arguments @ ..] = all else {
+            return self.apply(OVERRIDABLE_METHOD, all, keywords);
+        };
+        let [key, owner] = [key, owner].map(|text| Name::from(text.operand.as_str().unwrap_or("")));
+        let overrides = |extension: &Name| self.compiler.registry.beats(extension, &owner);
+        let with_object = [std::slice::from_ref(object), arguments].concat();
+        let mut rejections = vec![];
+        match self.choose_among(overrides, &key, &with_object, keywords, &mut rejections)? {
+            Some((_, term)) => Ok(term),
+            None if report::has_specific_reason(&rejections) => {
+                Err(report::no_match(self.compiler, &key, &with_object, keywords, rejections))
+            }
+            None => self.call_term(method, arguments, keywords),
+        }
     }
 
     pub(crate) fn bind(callee: &Term, arguments: &[Term]) -> Term {
@@ -103,6 +144,9 @@ impl Typing<'_> {
             return self.nested(|| self.call_term(&all[0], &all[1..], keywords));
         }
         match callee.ty().only_value() {
+            Some(Constant::Symbol(name)) if **name == *OVERRIDABLE_METHOD => {
+                self.call_overridable(arguments, keywords)
+            }
             Some(Constant::Symbol(name)) => self.apply(name, arguments, keywords),
             Some(Constant::Function(function)) => self.call_function(function, arguments, keywords),
             _ => self.apply(keys::CALL, &[whole, arguments].concat(), keywords),

@@ -9,12 +9,12 @@
 use std::sync::Arc;
 
 use treadle_ir::{
-    Annotations, BlockData, Constant, Diagnostic, Edge, ErrorKind, Function, Instruction, Name, Op,
-    Passing, Span, Terminator, Value, names,
+    BlockData, Constant, Diagnostic, Edge, ErrorKind, Function, Instruction, Name, Op, Passing,
+    Span, Terminator, Value, names,
 };
 use treadle_runtime::Scalar;
 
-use super::{Operand, Term, TermKind, Typing, copies, reads_operand, report};
+use super::{Operand, Term, Typing, copies, reads_operand, report};
 use crate::{Result, Type, keys, limits};
 
 /// Types that still change after this many returns to one loop's head grow without end.
@@ -390,23 +390,5 @@ impl TypedFunction {
             .find(gives_value)
             .map_or(&self.ir.span, |block| &block.terminator_span)
             .clone()
-    }
-}
-
-impl Annotations for TypedFunction {
-    fn type_of(&self, value: Value) -> Option<String> {
-        let ty = &self.operands[value.index()].as_ref()?.ty;
-        ty.only_value().is_none().then(|| ty.to_string())
-    }
-
-    fn comment(&self, value: Value) -> Option<String> {
-        match &self.terms[value.index()].as_ref()?.kind {
-            TermKind::Operation(operation) => Some(operation.name.to_string()),
-            _ => None,
-        }
-    }
-
-    fn shows(&self, block: usize) -> bool {
-        self.reached[block].is_some()
     }
 }

@@ -5,6 +5,7 @@ mod convert;
 mod copies;
 mod functions;
 mod infer;
+mod print;
 mod report;
 mod resolve;
 mod template;

@@ -75,7 +75,7 @@ pub(super) fn describe_call(function: &str, arguments: &[Term], keywords: &[Name
         (_, [object, rest @ ..]) if let Some(name) = function.strip_prefix(keys::METHOD) => {
             format!("the method {name}({}) of {object}", rest.join(", "))
         }
-        _ => format!("{function}({})", types.join(", ")),
+        _ => format!("{}({})", names::without_serial(function), types.join(", ")),
     }
 }
 

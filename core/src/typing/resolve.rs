@@ -58,8 +58,34 @@ impl Typing<'_> {
         keywords: &[Name],
         rejections: &mut Vec<Rejected>,
     ) -> Result<Option<Term>> {
+        let chosen = self.choose_among(|_| true, function, arguments, keywords, rejections)?;
+        Ok(chosen.map(|(_, term)| term))
+    }
+
+    /// As [`choose`](Self::choose), among the templates of some extensions, with the one that wins.
+    ///
+    /// An extension's fault ends typing, unless the winner overrides that extension.
+    pub(super) fn choose_among(
+        &self,
+        is_candidate: impl Fn(&Name) -> bool,
+        function: &str,
+        arguments: &[Term],
+        keywords: &[Name],
+        rejections: &mut Vec<Rejected>,
+    ) -> Result<Option<(Name, Term)>> {
         let registry = &self.compiler.registry;
+        let templates = registry.templates.get(function).into_iter().flatten();
+        let templates = templates.filter(|template| is_candidate(&template.entry.extension));
+        let can_lose = |own: &Template| {
+            let mut others = templates.clone().map(|other| &other.entry.extension);
+            others.any(|other| registry.beats(other, &own.entry.extension))
+        };
+        let mut faults = vec![];
         let mut note = |template: &Template, rejection| match rejection {
+            Rejection::Error(error) if error.kind == ErrorKind::Extension && can_lose(template) => {
+                faults.push((template.entry.extension.clone(), error));
+                Ok(())
+            }
             Rejection::Error(error) if report::is_fatal(&error) => Err(error),
             reason => {
                 rejections.retain(|earlier| earlier.operation != template.operation);
@@ -70,7 +96,7 @@ impl Typing<'_> {
             }
         };
         let mut offers = vec![];
-        for template in registry.templates.get(function).into_iter().flatten() {
+        for template in templates.clone() {
             let offer = self.offer(template, function, arguments, keywords);
             match self.fault.take().map_or(offer, |fault| Err(fault.into())) {
                 Ok(offer) => offers.push(offer),
@@ -79,11 +105,16 @@ impl Typing<'_> {
         }
         // A body is typed only when its offer is among the best, and if it fails the next are tried.
         offers.sort_by_key(|offer| offer.rank);
-        for equals in offers.chunk_by(|a, b| a.rank == b.rank) {
-            let mut accepted = vec![];
-            for offer in equals {
+        let mut winner = None;
+        for equals in offers.chunk_by_mut(|a, b| a.rank == b.rank) {
+            if equals.len() > 1 {
+                equals.sort_by_cached_key(|offer| can_lose(offer.template));
+            }
+            let mut accepted: Vec<(&Name, Term)> = vec![];
+            for offer in &*equals {
                 let extension = &offer.template.entry.extension;
-                if accepted.iter().any(|(earlier, _)| *earlier == extension) {
+                let settles = |earlier| earlier == extension || registry.beats(earlier, extension);
+                if accepted.iter().any(|(earlier, _)| settles(*earlier)) {
                     continue;
                 }
                 match self.nested(|| self.carry_out(offer, function)) {
@@ -93,10 +124,16 @@ impl Typing<'_> {
             }
             let what = || report::describe_call(function, arguments, keywords);
             if let Some(index) = registry.break_tie(accepted.iter().map(|a| a.0), what)? {
-                return Ok(Some(accepted.swap_remove(index).1));
+                let (extension, term) = accepted.swap_remove(index);
+                winner = Some((extension.clone(), term));
+                break;
             }
         }
-        Ok(None)
+        let has_lost = |loser: &Name| winner.iter().any(|(name, _)| registry.beats(name, loser));
+        match faults.into_iter().find(|(extension, _)| !has_lost(extension)) {
+            Some((_, fault)) => Err(fault),
+            None => Ok(winner),
+        }
     }
 
     fn offer<'t>(

@@ -2,7 +2,7 @@
 
 use treadle_builtins::composite::{self, exactly};
 use treadle_core::prelude::*;
-use treadle_structs::methods;
+use treadle_structs::{Member, methods};
 
 use crate::items::{Reader, item_type};
 use crate::{Form, Node, RecordForm, RowType};
@@ -51,9 +51,9 @@ fn type_field(query: &Query<'_>) -> Resolved {
     let field = match (key.as_str(), key.as_int()) {
         (Some(name), _) => {
             let Node::Record(record) = &form.node else { reject!("{form} has no fields") };
-            // A property that failed to compile is not silently replaced by the field it hides.
             if let (Some(behavior), keys::GETATTR) = (&record.behavior, query.function)
-                && behavior.member(name)?.is_some()
+                && let Some(member) = behavior.member(name)?
+                && !(form.position(name).is_ok() && yields_to_field(query, &member, name))
             {
                 return Err(Rejection::Mismatch("field", key.ty.clone()));
             }
@@ -66,4 +66,18 @@ fn type_field(query: &Query<'_>) -> Resolved {
         _ => reject!("a record takes a constant name or position, not {}", key.ty),
     };
     Ok(Signature::returning(item_type(query.typing, &form.contents[field])?).with(field))
+}
+
+/// Whether a field is read in place of the property of its name, which cannot be compiled. Libraries
+/// wrap their fields in such properties. One might compute something else, so there is a warning.
+fn yields_to_field(query: &Query<'_>, member: &Member, name: &str) -> bool {
+    let (Member::Property(getter, _), typing) = (member, query.typing) else { return false };
+    let call = |getter| typing.call_value(&getter, &query.arguments[..1], &[]);
+    let Err(error) = typing.constant(getter).and_then(call) else { return false };
+    typing.warn(format!(
+        "the property '{name}' cannot be compiled ({}), so the stored field is read; write \
+         [\"{name}\"] to ask for the field",
+        error.message
+    ));
+    true
 }
