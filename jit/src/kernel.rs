@@ -13,7 +13,7 @@ use crate::destination::Destination;
 use crate::dispatch_cache::DispatchCache;
 use crate::overload::Effort;
 use crate::signature::admitting_unaligned;
-use crate::{Backend, Error, Overload, Prepared, checking, standard_compiler};
+use crate::{Backend, Error, Globals, Overload, Prepared, checking, standard_compiler};
 
 /// How a kernel is compiled and loaded.
 #[derive(Clone, Debug, Default)]
@@ -49,8 +49,20 @@ impl Kernel {
     }
 
     /// The function with this name in the text of a Python file, for the standard compiler.
+    /// The text may be indented as a whole.
     pub fn from_source(path: &str, text: &str, name: &str) -> Result<Self, Error> {
-        let function = Module::parse(path, text)?.function(name)?;
+        Self::from_source_with(path, text, name, Globals::new())
+    }
+
+    /// As [`from_source`](Self::from_source), for a text that names the program's own types and
+    /// constants.
+    pub fn from_source_with(
+        path: &str,
+        text: &str,
+        name: &str,
+        globals: Globals,
+    ) -> Result<Self, Error> {
+        let function = Module::parse_with(path, text, globals)?.function(name)?;
         Ok(Self::new(standard_compiler()?, function, KernelOptions::default()))
     }
 

@@ -29,6 +29,7 @@ mod dump;
 pub mod environment;
 mod error;
 mod extras;
+mod globals;
 mod kernel;
 mod launch;
 mod loading;
@@ -40,6 +41,7 @@ mod standard;
 
 pub use backend::Backend;
 pub use error::Error;
+pub use globals::Globals;
 pub use kernel::{Kernel, KernelOptions};
 pub use launch::Prepared;
 pub use overload::{Overload, Variant};

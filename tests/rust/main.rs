@@ -6,6 +6,7 @@ mod assembler;
 mod classic;
 mod context_managers;
 mod cuda_lowerings;
+mod domain_compilers;
 mod drafts;
 mod embedding;
 mod faulty_extensions;

@@ -27,9 +27,15 @@ pub(super) struct Globals {
 }
 
 impl Globals {
-    pub fn evaluate(parsed: &ParsedFile) -> Self {
+    pub fn evaluate(
+        parsed: &ParsedFile,
+        predefined: impl IntoIterator<Item = (Name, Constant)>,
+    ) -> Self {
         let context = Context { file: &parsed.file, class: None };
         let mut evaluator = Evaluator { context, globals: Self::default() };
+        for (name, constant) in predefined {
+            evaluator.bind(&name, Ok(Global::Constant(constant)));
+        }
         for (index, statement) in parsed.body.iter().enumerate() {
             if let Some((name, function)) = definition(parsed, statement) {
                 let defaults = function.defaults(|default| evaluator.constant(default));

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use ruff_python_ast::Stmt;
 use treadle_ir::{
-    Constant, Diagnostic, ErrorKind, Function, FunctionRef, FunctionSource, SourceFile,
+    Constant, Diagnostic, ErrorKind, Function, FunctionRef, FunctionSource, Name, SourceFile,
 };
 
 use self::globals::{Global, Globals};
@@ -29,11 +29,20 @@ struct Contents {
 }
 
 impl Module {
-    /// Parses the text of a file. The path is only for messages.
+    /// Parses the text of a file, which may be indented as a whole. The path is only for messages.
     pub fn parse(path: impl Into<String>, text: impl AsRef<str>) -> Result<Self> {
-        let text = text.as_ref().trim_start_matches('\u{feff}');
+        Self::parse_with(path, text, [])
+    }
+
+    /// As [`parse`](Self::parse), with globals that are defined before the first line.
+    pub fn parse_with(
+        path: impl Into<String>,
+        text: impl AsRef<str>,
+        predefined: impl IntoIterator<Item = (Name, Constant)>,
+    ) -> Result<Self> {
+        let text = without_margin(text.as_ref().trim_start_matches('\u{feff}'));
         let parsed = ParsedFile::parse(SourceFile::new(path, text))?;
-        let globals = Globals::evaluate(&parsed);
+        let globals = Globals::evaluate(&parsed, predefined);
         Ok(Self(Arc::new(Contents { parsed, globals })))
     }
 
@@ -64,6 +73,19 @@ impl Scope for Module {
             }
         }))
     }
+}
+
+/// A text less the indentation that all its lines of code have. Line numbers stay the same.
+fn without_margin(text: &str) -> String {
+    let indentations = text.lines().filter_map(|line| {
+        let code = line.trim_start_matches([' ', '\t']);
+        (!code.is_empty() && !code.starts_with('#')).then(|| &line[..line.len() - code.len()])
+    });
+    let margin = indentations.clone().min_by_key(|each| each.len()).unwrap_or("");
+    if !indentations.clone().all(|each| each.starts_with(margin)) {
+        return text.into();
+    }
+    text.split_inclusive('\n').map(|line| line.strip_prefix(margin).unwrap_or(line)).collect()
 }
 
 /// The name and the function that a statement of a file's top level defines.
