@@ -22,7 +22,7 @@ fn reflection(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
 pub(crate) struct PythonClass(pub Py<PyType>);
 
 impl PythonClass {
-    fn of(namespace: &dyn Namespace) -> Option<&Self> {
+    pub(crate) fn of(namespace: &dyn Namespace) -> Option<&Self> {
         (namespace as &dyn Any).downcast_ref()
     }
 }

@@ -14,7 +14,7 @@ _symbols.resolvers.append(_numba.resolve_numba_function)
 
 literal_unroll = _symbols.symbol("treadle.literal_unroll")
 
-_SUBMODULES = ("cuda", "extending", "testing")
+_SUBMODULES = ("cuda", "extending", "ir", "testing")
 
 
 def __getattr__(name: str) -> Any:

@@ -29,6 +29,8 @@ class Families(Installable, Protocol):
 
     def recognise(self, value: object) -> object: ...
 
+    def record_type(self, name: str) -> type | None: ...
+
 
 defined: dict[str, Any] = {}
 """Each `extending.Extension` that is in force, by name."""
@@ -61,6 +63,12 @@ def recognise(value: Any) -> Any:
     if (stand_in := getattr(type(value), "__treadle_argument__", None)) is not None:
         return stand_in(value)
     return families().recognise(value) if defined else value
+
+
+def record_type(name: str | None) -> type | None:
+    """The class that an extension gives the types of Awkward records with a name."""
+    discover()
+    return families().record_type(name) if defined and name else None
 
 
 def discover() -> None:

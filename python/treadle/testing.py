@@ -10,6 +10,8 @@ from typing import Any
 from treadle.cuda._compile import compilation
 from treadle.cuda._options import read_options
 
+__all__ = ["UPDATE_VARIABLE", "assert_snapshot", "render"]
+
 UPDATE_VARIABLE = "TREADLE_UPDATE_SNAPSHOTS"
 
 

@@ -1,4 +1,4 @@
-"""Installed extensions are found with no opt-in. The masked example's own tests run that way."""
+"""Installed extensions are found with no opt-in. The examples' own tests run that way."""
 
 import os
 import subprocess
@@ -6,7 +6,9 @@ import sys
 import tomllib
 from pathlib import Path
 
-MASKED = Path(__file__).parents[2] / "examples" / "masked"
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
 GROUP = "treadle.extensions"
 
 
@@ -17,7 +19,7 @@ def run_with_entry_points(folder, entry_points, *arguments):
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: example\nVersion: 1.0\n")
     lines = [f"[{GROUP}]", *(f"{name} = {value}" for name, value in entry_points.items())]
     (metadata / "entry_points.txt").write_text("\n".join(lines))
-    path = os.pathsep.join(map(str, [folder, MASKED / "src", *sys.path]))
+    path = os.pathsep.join(map(str, [folder, *EXAMPLES.glob("*/src"), *sys.path]))
     environment = {**os.environ, "PYTHONPATH": path}
     result = subprocess.run(
         [sys.executable, *arguments], env=environment, capture_output=True, text=True
@@ -26,10 +28,13 @@ def run_with_entry_points(folder, entry_points, *arguments):
     return result
 
 
-def test_masked_example(tmp_path):
-    declared = tomllib.loads((MASKED / "pyproject.toml").read_text())["project"]["entry-points"]
-    pytest = ["-m", "pytest", "-q", "-p", "no:cacheprovider", str(MASKED / "tests")]
-    assert " passed" in run_with_entry_points(tmp_path, declared[GROUP], *pytest).stdout
+@pytest.mark.parametrize(("name", "library"), [("masked", "numpy"), ("vectors", "vector")])
+def test_example(name, library, tmp_path):
+    pytest.importorskip(library)
+    package = EXAMPLES / name
+    declared = tomllib.loads((package / "pyproject.toml").read_text())["project"]["entry-points"]
+    tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", str(package / "tests")]
+    assert " passed" in run_with_entry_points(tmp_path, declared[GROUP], *tests).stdout
 
 
 def test_extension_that_fails_to_load_is_named_and_the_rest_goes_on(tmp_path):

@@ -16,7 +16,7 @@ use treadle_core::ir::{
 use treadle_jit::frontend::{Defaults, ParsedFile, Scope};
 
 use super::declared::{Declared, HandleSignature};
-use super::{TypeHandle, bytecode, constant_of, to_compile_error, with_python};
+use super::{TypeHandle, built, bytecode, constant_of, to_compile_error, with_python};
 
 /// A Python function that the compiler can translate.
 #[pyclass(module = "treadle._native", frozen)]
@@ -101,8 +101,12 @@ impl FunctionSource for Source {
     }
 }
 
-/// The IR of a function: from its source where that is proven, and else from its bytecode.
+/// The IR of a function: as it was built, or from its source where that is proven, and else from
+/// its bytecode.
 fn translate(function: &Bound<'_, PyAny>, locals: &Locals) -> PyResult<ir::Function> {
+    if let Some(built) = built::of_function(function)? {
+        return Ok(built);
+    }
     let (py, code) = (function.py(), function.getattr("__code__")?);
     let (scope, defaults) =
         (FunctionScope { function: function.clone().unbind(), locals }, defaults(function)?);

@@ -1,10 +1,12 @@
 //! What the compiler needs of Python: functions, the constants that they capture, and types.
 
+mod built;
 mod bytecode;
 mod compiler;
 mod constant;
 mod declared;
 mod error;
+mod fields;
 mod function;
 mod opaque;
 mod types;
@@ -32,6 +34,7 @@ pub(crate) fn populate(module: &Bound<'_, PyModule>) -> PyResult<()> {
     });
     module.add_class::<Function>()?;
     module.add_class::<TypeHandle>()?;
+    module.add_function(wrap_pyfunction!(built::render_built, module)?)?;
     module.add_function(wrap_pyfunction!(compiler::extensions_changed, module)?)?;
     module.add_function(wrap_pyfunction!(compiler::standard_extensions, module)?)?;
     module.add_function(wrap_pyfunction!(compiler::symbols_under, module)?)?;

@@ -3,14 +3,16 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 use treadle_core::prelude::*;
 use treadle_jit::array::{ArrayType, Order};
 use treadle_jit::builtins::{ExceptionType, OptionalType, TupleType};
+use treadle_jit::structs::StructType;
 use treadle_jit::{CpuTarget, Target};
 
 use super::declared::HandleSignature;
-use super::{constant_of, current_compiler, to_compile_error};
+use super::{constant_of, current_compiler, fields, to_compile_error};
 use crate::extending::PythonType;
 use crate::host;
 
@@ -35,7 +37,13 @@ pub fn type_from_python(object: &Bound<'_, PyAny>) -> PyResult<Type> {
 
 /// A type as an instance of `treadle.types.Type`.
 pub fn type_to_python<'py>(py: Python<'py>, ty: &Type) -> PyResult<Bound<'py, PyAny>> {
-    py.import("treadle.types._convert")?.call_method1("from_handle", (TypeHandle(ty.clone()),))
+    static FROM_HANDLE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if let Some(object) = ty.get::<PythonType>().and_then(PythonType::object) {
+        return Ok(object.bind(py).clone());
+    }
+    FROM_HANDLE
+        .import(py, "treadle.types._convert", "from_handle")?
+        .call1((TypeHandle(ty.clone()),))
 }
 
 impl TypeHandle {
@@ -48,7 +56,7 @@ impl TypeHandle {
     }
 
     /// Its dtype, if it is the very type that the dtype gives.
-    fn own_dtype(&self, compiler: &Compiler) -> Option<DType> {
+    pub(super) fn own_dtype(&self, compiler: &Compiler) -> Option<DType> {
         let dtype = compiler.dtype(&self.0)?;
         (compiler.type_of_dtype(&dtype).ok()? == self.0).then_some(dtype)
     }
@@ -142,6 +150,9 @@ impl TypeHandle {
         if let Some(ClassType(instance)) = ty.get() {
             return only("class", handle(instance).into_bound_py_any(py)?);
         }
+        if let Some(parts) = fields::parts(py, self)? {
+            return Ok(parts);
+        }
         let text = |kind, text: &str| only(kind, text.into_bound_py_any(py)?);
         match (ty.only_value(), self.own_dtype(&*current_compiler(py)?)) {
             (Some(Constant::None), _) => text("none", "none"),
@@ -155,6 +166,31 @@ impl TypeHandle {
             (_, Some(d @ DType::Record { .. })) => only("record", host::dtype_to_numpy(py, &d)?),
             _ => only("native", self.clone().into_bound_py_any(py)?),
         }
+    }
+
+    /// The type of an instance of the same struct class, with fields of these types.
+    fn with_fields(&self, fields: Vec<Self>) -> PyResult<Self> {
+        let own = self.0.get::<StructType>().filter(|own| own.class.fields.len() == fields.len());
+        let unfit =
+            || PyTypeError::new_err(format!("{} does not have {} fields", self.0, fields.len()));
+        let class = own.ok_or_else(unfit)?.class.clone();
+        Ok(Self::of(StructType { class, fields: fields.into_iter().map(|ty| ty.0).collect() }))
+    }
+
+    /// The name, type and offset of each member of its model. A bare scalar has no type.
+    fn members(&self, py: Python<'_>) -> PyResult<Vec<(String, Option<Self>, u64)>> {
+        let layout = current_compiler(py)?.layout(&self.0).map_err(to_compile_error)?;
+        let members = layout.members.iter();
+        Ok(members.map(|m| (m.name.to_string(), m.ty.clone().map(Self), m.offset)).collect())
+    }
+
+    /// The type of `value[key]`, for a constant key.
+    fn item(&self, key: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let (compiler, options) = (current_compiler(key.py())?, Options::default());
+        let typing = Typing::new(&compiler, &options, CpuTarget.info());
+        let key = typing.constant(&constant_of(key)?).map_err(to_compile_error)?;
+        let item = typing.call(names::GETITEM, &[self.0.clone().into(), key]);
+        Ok(Self(item.map_err(to_compile_error)?.ty))
     }
 
     #[getter]

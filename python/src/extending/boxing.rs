@@ -4,12 +4,14 @@
 //! a member that has a type of its own.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
+use rustc_hash::FxHashMap;
 use treadle_core::MemberLayout;
 use treadle_core::prelude::*;
 use treadle_runtime::Error;
@@ -17,7 +19,7 @@ use treadle_runtime::passing::{Casting, Passing};
 
 use super::PythonType;
 use super::names::variant;
-use crate::compile::{TypeHandle, current_compiler, type_to_python, with_python};
+use crate::compile::{TypeHandle, current_compiler, to_compile_error, type_to_python, with_python};
 use crate::host;
 
 /// A Python object, and the type that an extension gave it.
@@ -33,10 +35,10 @@ impl HostObject for Instance {
 
     fn members(&self, launch: &mut Arguments) -> Option<Result<HostRecord, String>> {
         Some(boxing_with_python(|py| {
-            let layout = layout(&*current_compiler(py)?, &self.ty).map_err(PyTypeError::new_err)?;
             let table = py.import("treadle._registry")?.call_method0("families")?;
-            let values = member_values(&table, &self.ty, &layout, self.object.bind(py), launch)?;
-            let names = layout.members.iter().map(|member| (*member.name).into());
+            let unboxer = Unboxer::new(&*current_compiler(py)?, &table, &self.ty)?;
+            let values = unboxer.member_values(self.object.bind(py), launch)?;
+            let names = unboxer.layout.members.iter().map(|member| (*member.name).into());
             let (class, fields) = (self.ty.to_string().into(), names.zip(values).collect());
             Ok(HostRecord { class, details: None, fields })
         }))
@@ -46,9 +48,10 @@ impl HostObject for Instance {
 /// A `Families` of `treadle.extending`: the callbacks of every class of types.
 #[derive(Clone)]
 pub(super) struct Families {
-    pub table: Arc<Py<PyAny>>,
+    table: Arc<Py<PyAny>>,
     /// Whether any has a type for a dtype, which every launch with a record would ask.
-    pub claims_dtypes: bool,
+    claims_dtypes: bool,
+    unboxers: Arc<Mutex<FxHashMap<Type, Arc<Unboxer>>>>,
 }
 
 /// What a member of a model can be if it has no type.
@@ -73,6 +76,21 @@ pub(crate) fn write_back(callback: Py<PyAny>) -> impl FnOnce() -> Result<(), Err
 }
 
 impl Families {
+    pub fn new(table: Py<PyAny>, claims_dtypes: bool) -> Self {
+        Self { table: Arc::new(table), claims_dtypes, unboxers: Arc::default() }
+    }
+
+    /// The lock is not held while Python runs.
+    fn unboxer(&self, py: Python<'_>, compiler: &Compiler, ty: &Type) -> PyResult<Arc<Unboxer>> {
+        let known = || self.unboxers.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(unboxer) = known().get(ty) {
+            return Ok(unboxer.clone());
+        }
+        let made = Arc::new(Unboxer::new(compiler, self.table.bind(py), ty)?);
+        let _dropped_once_unlocked = known().insert(ty.clone(), made.clone());
+        Ok(made)
+    }
+
     pub fn install(self, registry: &mut Registry) {
         registry.boxing::<PythonType>(self.clone());
         registry.model(move |ty: &PythonType| with_python(|py| self.model(py, ty.clone().into())));
@@ -139,10 +157,10 @@ impl Boxing for Families {
         value: &HostValue,
         out: &mut Arguments,
     ) -> Result<(), String> {
-        let layout = layout(compiler, ty)?;
         boxing_with_python(|py| {
-            let object = host::to_python(py, value)?;
-            let values = member_values(self.table.bind(py), ty, &layout, &object, out)?;
+            let unboxer = self.unboxer(py, compiler, ty)?;
+            let values = unboxer.member_values(&host::to_python(py, value)?, out)?;
+            let layout = &unboxer.layout;
             for (member, value) in layout.members.iter().zip(&values) {
                 let pushed = match &member.ty {
                     Some(ty) => compiler.unbox(ty, value, out),
@@ -179,30 +197,56 @@ impl Boxing for Families {
     }
 }
 
-/// Has the extension take an object apart, and gives the launch what it must keep and write back.
-fn member_values(
-    table: &Bound<'_, PyAny>,
-    ty: &Type,
-    layout: &Layout,
-    object: &Bound<'_, PyAny>,
-    launch: &mut Arguments,
-) -> PyResult<Vec<HostValue>> {
-    let py = table.py();
-    let unboxed = table.call_method1("unbox", (type_to_python(py, ty)?, object))?;
-    let objects: Vec<Bound<'_, PyAny>> = unboxed.getattr("members")?.extract()?;
-    let values = layout.members.iter().zip(&objects).map(|(member, object)| {
-        let value = match member.ty {
-            Some(_) => host::extract(object),
-            None => scalar_from_python(layout.scalars[member.scalars.start], object),
-        };
-        value.map_err(|error| in_member(ty, member, error.value(py)))
-    });
-    let values = values.collect::<PyResult<_>>()?;
-    for callback in unboxed.getattr("write_backs")?.extract::<Vec<Py<PyAny>>>()? {
-        launch.write_backs.push(Box::new(write_back(callback)));
+/// What does not change between the launches that pass values of one type.
+struct Unboxer {
+    ty: Type,
+    layout: Layout,
+    /// The names of the members, for reading them as attributes.
+    names: Vec<Py<PyString>>,
+    /// Gives the `Unboxing` of a value, if the extension has its own `unbox`.
+    callback: Option<Py<PyAny>>,
+}
+
+impl Unboxer {
+    fn new(compiler: &Compiler, table: &Bound<'_, PyAny>, ty: &Type) -> PyResult<Self> {
+        let (py, layout) = (table.py(), compiler.layout(ty).map_err(to_compile_error)?);
+        let names = layout.members.iter().map(|m| PyString::intern(py, &m.name).unbind()).collect();
+        let callback = table.call_method1("unboxer", (type_to_python(py, ty)?,))?.extract()?;
+        Ok(Self { ty: ty.clone(), layout, names, callback })
     }
-    launch.owners.push(Arc::new(unboxed.unbind()));
-    Ok(values)
+
+    /// Takes an object apart, and gives the launch what it must keep and write back.
+    fn member_values(
+        &self,
+        object: &Bound<'_, PyAny>,
+        launch: &mut Arguments,
+    ) -> PyResult<Vec<HostValue>> {
+        let py = object.py();
+        let (owner, objects): (_, Vec<Bound<'_, PyAny>>) = match &self.callback {
+            None => {
+                let attributes = self.names.iter().map(|name| object.getattr(name));
+                (object.clone(), attributes.collect::<PyResult<_>>()?)
+            }
+            Some(callback) => {
+                let unboxing = callback.bind(py).call1((object,))?;
+                for callback in unboxing.getattr(intern!(py, "write_backs"))?.try_iter()? {
+                    launch.write_backs.push(Box::new(write_back(callback?.unbind())));
+                }
+                (unboxing.clone(), unboxing.getattr(intern!(py, "members"))?.extract()?)
+            }
+        };
+        let values = self.layout.members.iter().zip(&objects).map(|(member, object)| {
+            let value = match member.ty {
+                Some(_) => host::extract(object),
+                None => scalar_from_python(self.layout.scalars[member.scalars.start], object),
+            };
+            value.map_err(|error| in_member(&self.ty, member, error.value(py)))
+        });
+        let values = values.collect::<PyResult<_>>()?;
+        let kept: Vec<_> = objects.into_iter().chain([owner]).map(Bound::unbind).collect();
+        launch.owners.push(Arc::new(kept));
+        Ok(values)
+    }
 }
 
 fn in_member(ty: &Type, member: &MemberLayout, why: impl fmt::Display) -> PyErr {

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 use treadle_core::draft::Writer;
 use treadle_core::prelude::{self as core, GenericOp, Message, Name, RegisterType};
+use treadle_jit::array::{Array, ArrayType, element_rank};
 
 use super::loan::{Lendable, Loan};
 use super::names::{self, variant};
@@ -138,4 +139,23 @@ impl Builder {
 /// A scalar by its name in `SCALARS`, or else any type in MLIR's syntax.
 fn register_type(name: &str) -> RegisterType {
     variant::<core::Scalar>(name).map_or_else(|_| RegisterType::mlir(name), RegisterType::from)
+}
+
+/// The address of an element of an array, or of anything that decays to one.
+fn element_address(
+    builder: &mut core::Builder<'_>,
+    array: &core::Value,
+    indices: &[core::Value],
+) -> core::Result<core::Register> {
+    let array = builder.convert(array, &array.ty.decays_to().unwrap_or(array.ty.clone()))?;
+    let index = match indices {
+        [index] => index.clone(),
+        _ => builder.call(core::names::TUPLE, indices)?,
+    };
+    let ndim = array.ty.require::<ArrayType>()?.ndim;
+    if element_rank(&index.ty) != Some(ndim) {
+        let (array, index) = (&array.ty, &index.ty);
+        return Err(builder.error(format!("{array} needs one integer for each axis, not {index}")));
+    }
+    Array::open(builder, &array)?.pointer_at(builder, &index)
 }

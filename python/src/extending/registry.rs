@@ -1,7 +1,6 @@
 //! Installs the extensions written in Python.
 
 use std::panic::resume_unwind;
-use std::sync::Arc;
 
 use pyo3::prelude::*;
 use treadle_core::prelude::{
@@ -159,9 +158,7 @@ impl Registry {
     }
 
     fn families(&self, families: Py<PyAny>, claims_dtypes: bool) -> PyResult<()> {
-        self.fill(|registry| {
-            Families { table: Arc::new(families), claims_dtypes }.install(registry)
-        })
+        self.fill(|registry| Families::new(families, claims_dtypes).install(registry))
     }
 
     fn overrides(&self, other: &str) -> PyResult<()> {

@@ -7,6 +7,7 @@ from ._compile import Overload as Overload
 from ._compile import TypeHandle as TypeHandle
 from ._compile import extensions_changed as extensions_changed
 from ._compile import parse_signature as parse_signature
+from ._compile import render_built as render_built
 from ._compile import standard_extensions as standard_extensions
 from ._compile import symbols_under as symbols_under
 from ._extending import SCALARS as SCALARS

@@ -45,7 +45,7 @@ def prepared(
         ty = types.typeof(value)
     except TypeError:
         ty = None
-    if isinstance(ty, types.NativeType):
+    if isinstance(ty, types.NativeType) and not isinstance(ty, types.Struct):
         return value
     for extension in reversed(extensions):
         ty, value = extension.prepare_args(ty, value, stream=stream, retr=afterwards)

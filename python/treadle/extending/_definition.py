@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from treadle import _meaning
 from treadle._native import Answer, Builder, Call, Operand, Query, Value
 from treadle.errors import TypingError
-from treadle.types import Type, as_signature
+from treadle.types import RaggedRecord, Struct, Type, as_signature
 from treadle.types._convert import is_signature
 
 _T = TypeVar("_T")
@@ -58,6 +58,14 @@ def _split(items: Sequence[_T], keywords: Sequence[str]) -> tuple[Sequence[_T], 
     return items[:count], dict(zip(keywords, items[count:], strict=True))
 
 
+def _matches(ty: Type, classes: type | tuple[type, ...]) -> bool:
+    """Whether a type is an instance of one of some classes, or its values are."""
+    if isinstance(ty, classes):
+        return True
+    own = ty.instance_class if isinstance(ty, Struct | RaggedRecord) else None
+    return own is not None and issubclass(own, classes)
+
+
 class TemplateAdapter:
     """Calls a template as it is written, and gives an answer, a reason, or `None` to decline."""
 
@@ -74,7 +82,7 @@ class TemplateAdapter:
         self, query: Query, operands: list[Operand], keywords: list[str]
     ) -> Answer | str | None:
         watched = operands[:1] if self._only_first else operands
-        if self._on is not None and not any(isinstance(each.type, self._on) for each in watched):
+        if self._on is not None and not any(_matches(each.type, self._on) for each in watched):
             return None
         positional, named = _split(operands, keywords)
         try:

@@ -12,7 +12,7 @@ from treadle._native import Answer, Builder, Call, Operand, Query, Value
 from treadle._pickling import Portable, is_importable, portable_name
 from treadle._symbols import Symbol, symbol
 from treadle.errors import ExtensionError
-from treadle.types import Type
+from treadle.types import RaggedRecord, Type
 
 from ._definition import Definition, TemplateAdapter, call_lowering, symbol_of
 from ._families import Families
@@ -167,6 +167,24 @@ class Extension(Portable):
         self._add(Definition("type_of_dtype", None, rule))
         return rule
 
+    def record(self, *names: str) -> _Decorator:
+        """Decorate a subclass of `types.RaggedRecord`, for the Awkward records with these names.
+
+        Their types are then instances of it, so templates can be written for them alone. They keep
+        their fields and their behaviours.
+        """
+
+        def register(cls: _Function) -> _Function:
+            if not (isinstance(cls, type) and issubclass(cls, RaggedRecord)):
+                raise TypeError(f"expected a subclass of treadle.types.RaggedRecord, not {cls!r}")
+            for name in names:
+                self._add(Definition("record", name, cls))
+            return cls
+
+        if not names or not all(isinstance(name, str) for name in names):
+            raise TypeError(f"expected the names of records, not {names}")
+        return register
+
     def template(
         self, *functions: Any, on: _Classes | None = None, keywords: Sequence[str] | None = None
     ) -> Callable[[Callable[..., Any]], Template]:
@@ -174,8 +192,9 @@ class Extension(Portable):
 
         It returns the result's type, a signature or an `Answer`. It declines by returning `None`,
         or with a reason by raising `TypingError`. It is asked only if an argument's type is an
-        instance of `on`. With `keywords`, it and its lowering get exactly those arguments, by
-        position, and `None` for any left out.
+        instance of `on`, or the argument itself is, for a struct class or an Awkward behaviour.
+        With `keywords`, it and its lowering get exactly those arguments, by position, and `None`
+        for any left out.
         """
         names = tuple(map(symbol_of, functions))
         self._named += [p for p in zip(functions, names, strict=True) if not isinstance(p[0], str)]

@@ -5,7 +5,9 @@ The compiler knows all such types as one family, and asks here about each.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import functools
+import operator
+from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from treadle import _native
@@ -43,10 +45,10 @@ class _Offer(NamedTuple):
     def fault(self, problem: str) -> ExtensionError:
         return ExtensionError(f"the extension '{self.extension.name}' {problem}")
 
-    def run(self, code: Callable[[Callable[..., Any]], Any]) -> Any:
+    def run(self, code: Callable[..., Any], *arguments: Any) -> Any:
         """Run `code` with the callback. Any exception but a compile error is the extension's."""
         try:
-            return code(self.definition.callback)
+            return code(self.definition.callback, *arguments)
         except CompileError:
             raise
         except Exception as error:
@@ -62,17 +64,23 @@ class Families:
     def __init__(self, extensions: list[Extension]) -> None:
         self._offers: dict[tuple[str, object], list[_Offer]] = {}
         self._members: dict[Type, dict[str, Type | str]] = {}
+        self._handles: dict[tuple[type, Hashable], TypeHandle] = {}
+        # Every launch asks this of the class of each argument that is not a number or an array.
+        self._find: Callable[[str, Any], _Offer | None]
+        self._find = functools.lru_cache(maxsize=512)(self._search)
         for extension in sorted(extensions, key=lambda extension: extension.name):
             for each in extension.definitions:
                 offers = self._offers.setdefault((each.kind, each.subject), [])
                 offers.append(_Offer(extension, each))
 
     def _install(self, registry: _native.Registry) -> None:
-        registry.families(self, ("type_of_dtype", None) in self._offers)
-        for other in _native.standard_extensions():
+        claims_dtypes = ("type_of_dtype", None) in self._offers
+        registry.families(self, claims_dtypes)
+        # Only a dtype can be claimed by both, and overriding costs the others their shortcuts.
+        for other in _native.standard_extensions() if claims_dtypes else ():
             registry.overrides(other)
 
-    def _find(self, kind: str, cls: type) -> _Offer | None:
+    def _search(self, kind: str, cls: type) -> _Offer | None:
         for base in cls.__mro__:
             if offers := self._offers.get((kind, base)):
                 return _prevailing(offers, f"a {kind} for {base.__name__}")
@@ -87,17 +95,26 @@ class Families:
     def recognise(self, value: object) -> object:
         """The handle of a value's type, or what stands in for it, or else the value itself."""
         offer = self._find("typeof", type(value))
-        answer = offer and offer.run(lambda typeof: typeof(value))
+        answer = offer and offer.run(operator.call, value)
         if offer is None or answer is None:
             return value
         if offer.definition.details == "stand-in":
             return answer
-        if not isinstance(answer, Type) or answer._handle.parts()[0] != "python":
-            raise offer.fault(
-                f"gives {answer!r} as the type of a {type(value).__name__}, but that is not a type "
-                "of its own; to pass another value instead, use passed_as"
-            )
-        return answer._handle
+        if isinstance(answer, Type):
+            key = type(answer), answer.key
+            if handle := self._handles.get(key):
+                return handle
+            if answer._handle.parts()[0] == "python":
+                return self._handles.setdefault(key, answer._handle)
+        raise offer.fault(
+            f"gives {answer!r} as the type of a {type(value).__name__}, but that is not a type "
+            "of its own; to pass another value instead, use passed_as"
+        )
+
+    def record_type(self, name: str) -> Any:
+        """The class of the types of Awkward records with a name, if an extension has one."""
+        offers = self._offers.get(("record", name))
+        return offers and _prevailing(offers, f"a type for the record {name!r}").definition.callback
 
     def members(self, ty: Type) -> dict[str, Type | str]:
         """The members of a type's model, in order."""
@@ -115,21 +132,22 @@ class Families:
         members = [(n, m if isinstance(m, str) else m._handle) for n, m in self.members(ty).items()]
         return members, self._require("model", ty).definition.details
 
-    def unbox(self, ty: Type, value: object) -> Unboxing:
-        """The host's value of each member."""
-        names, unboxing = list(self.members(ty)), Unboxing(value)
+    def unboxer(self, ty: Type) -> Callable[[object], Unboxing] | None:
+        """What gives the host's value of each member, unless those are just attributes."""
+        names, offer = list(self.members(ty)), self._find("unbox", type(ty))
+        if offer is None:
+            return None
 
-        def in_order(given: Any) -> list[Any]:
-            members = [given[n] for n in names] if isinstance(given, Mapping) else list(given)
+        def unbox(callback: Callable[..., Any], value: object) -> Unboxing:
+            unboxing = Unboxing(value)
+            given = callback(ty, value, unboxing)
+            is_named = not isinstance(given, tuple) and isinstance(given, Mapping)
+            unboxing.members = members = [given[n] for n in names] if is_named else list(given)
             if len(members) != len(names):
                 raise ValueError(f"it gives {len(members)} members, but {ty} has {len(names)}")
-            return members
+            return unboxing
 
-        if offer := self._find("unbox", type(ty)):
-            unboxing.members = offer.run(lambda unbox: in_order(unbox(ty, value, unboxing)))
-        else:
-            unboxing.members = [getattr(value, name) for name in names]
-        return unboxing
+        return functools.partial(offer.run, unbox)
 
     def box(self, ty: Type, members: tuple[Any, ...]) -> Any:
         """The host's value with these members."""

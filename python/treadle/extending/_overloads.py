@@ -121,15 +121,23 @@ def overload(
 
 
 def _own_class(cls: Any) -> Any:
-    """A class of types, given one of treadle's or its namesake in Numba, or one type."""
-    cls = cls if isinstance(cls, type) else type(types.as_type(cls))
+    """A class of types, given one of treadle's or its namesake in Numba, or one type.
+
+    A struct class stands for the types of its instances.
+    """
+    if not isinstance(cls, type):
+        ty = types.as_type(cls)
+        cls = (isinstance(ty, types.Struct) and ty.instance_class) or type(ty)
     return getattr(types, cls.__name__, cls) if cls.__module__.startswith("numba.") else cls
 
 
 def overload_method(
     typ: Any, attr: str, *, target: str = "generic", prefer_literal: bool = False, **options: Any
 ) -> Callable[[_Function], _Function]:
-    """As `overload`, for a method of a class of types. The value is the first argument."""
+    """As `overload`, for a method of a class of types or of a struct class.
+
+    The value is the first argument.
+    """
     cls = _own_class(typ)
     return _overloading(lambda own: own.method(cls, attr), target, prefer_literal, options)
 
@@ -137,7 +145,10 @@ def overload_method(
 def overload_attribute(
     typ: Any, attr: str, *, target: str = "generic", **options: Any
 ) -> Callable[[_Function], _Function]:
-    """As `overload`, for an attribute of a class of types. The value is the one argument."""
+    """As `overload`, for an attribute of a class of types or of a struct class.
+
+    The value is the one argument.
+    """
     cls = _own_class(typ)
     return _overloading(lambda own: own.attribute(cls, attr), target, False, options)
 

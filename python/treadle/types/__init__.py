@@ -7,10 +7,12 @@ from ._compound import BaseTuple as BaseTuple
 from ._compound import CPointer as CPointer
 from ._compound import NativeType as NativeType
 from ._compound import NoneType as NoneType
+from ._compound import Omitted as Omitted
 from ._compound import Optional as Optional
 from ._compound import StringLiteral as StringLiteral
 from ._compound import Tuple as Tuple
 from ._compound import TypeRef as TypeRef
+from ._compound import UnicodeType as UnicodeType
 from ._compound import UniTuple as UniTuple
 from ._convert import as_dtype as as_dtype
 from ._convert import as_signature as as_signature
@@ -18,6 +20,12 @@ from ._convert import as_type as as_type
 from ._convert import from_dtype as from_dtype
 from ._convert import signature as signature
 from ._convert import typeof as typeof
+from ._fields import BaseNamedTuple as BaseNamedTuple
+from ._fields import NamedTuple as NamedTuple
+from ._fields import NamedUniTuple as NamedUniTuple
+from ._fields import RaggedList as RaggedList
+from ._fields import RaggedRecord as RaggedRecord
+from ._fields import Struct as Struct
 from ._scalars import Boolean as Boolean
 from ._scalars import Complex as Complex
 from ._scalars import Float as Float

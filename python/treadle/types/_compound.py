@@ -168,7 +168,22 @@ class NoneType(Type):
         return TypeHandle.of_value(None)
 
 
-class StringLiteral(Type):
+class Omitted(Type):
+    """Numba's type of an argument that is left out, for the tests that ported overloads make.
+
+    No argument has it: an overload gets the default of its own parameter instead.
+    """
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+        super().__init__(f"omitted(default={value!r})")
+
+
+class UnicodeType(Type):
+    """A string that is known while compiling. Each has its own type, a `StringLiteral`."""
+
+
+class StringLiteral(UnicodeType):
     """The type of one string."""
 
     def __init__(self, value: str) -> None:
@@ -195,7 +210,7 @@ class TypeRef(Type):
 
 
 class NativeType(Type):
-    """A type of an extension written in Rust, for which Python has no class."""
+    """A type of an extension written in Rust. Structs and ragged data have subclasses."""
 
     def __init__(self, handle: TypeHandle) -> None:
         self._native = handle
@@ -204,6 +219,12 @@ class NativeType(Type):
     @property
     def key(self) -> Hashable:
         return self._native
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, NativeType) and self._native == other._native
+
+    def __hash__(self) -> int:
+        return hash(self._native)
 
     @property
     def family(self) -> str:

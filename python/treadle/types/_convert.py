@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -20,6 +19,7 @@ from ._compound import (
     Tuple,
     TypeRef,
 )
+from ._fields import RaggedList, RaggedRecord, struct_from_parts
 from ._scalars import Boolean, Complex, Float, Integer, NPDatetime, NPTimedelta, Record, Scalar
 
 if TYPE_CHECKING:
@@ -65,25 +65,26 @@ _BUILDERS: dict[str, Callable[..., Type]] = {
     "datetime": NPDatetime,
     "timedelta": NPTimedelta,
     "record": Record,
+    "struct": struct_from_parts,
+    "ragged list": RaggedList,
+    "ragged record": lambda chosen, *parts: (chosen or RaggedRecord)(*parts),
     "native": NativeType,
 }
+
+# The very objects that the package exports, so that `is` compares numbers.
+_numbers: dict[TypeHandle, Type] = {}
 
 
 def from_handle(handle: TypeHandle) -> Type:
     """The Python form of one of the compiler's types."""
+    if handle in _numbers:
+        return _numbers[handle]
     kind, parts = handle.parts()
     built = _BUILDERS[kind](*parts)
     if kind in ("bool", "integer", "float", "complex"):
-        return _named_number(built.name)
+        return _numbers.setdefault(handle, getattr(sys.modules[__package__], built.name))
     vars(built)["_handle"] = handle
     return built
-
-
-@functools.cache
-def _named_number(name: str) -> Type:
-    """The very object that the package exports, so that `is` compares numbers."""
-    number: Type = getattr(sys.modules[__package__], name)
-    return number
 
 
 def _is_numbas(value: object, base: str) -> bool:

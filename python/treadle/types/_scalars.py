@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from treadle._native import TypeHandle
@@ -146,7 +147,7 @@ class Record(Type):
         super().__init__(str(self._handle))
 
     @property
-    def key(self) -> TypeHandle:
+    def key(self) -> Hashable:
         return self._handle
 
     @property
@@ -161,6 +162,19 @@ class Record(Type):
 
         fields = (self.dtype.fields or {}).items()
         return {name: (from_dtype(field[0]), field[1]) for name, field in fields}
+
+    @property
+    def field_types(self) -> dict[str, Type]:
+        """The type of each field, by name."""
+        return {name: ty for name, (ty, _) in self.fields.items()}
+
+    def typeof(self, name: str) -> Type:
+        """The type of one field."""
+        return self.fields[name][0]
+
+    def offset(self, name: str) -> int:
+        """The offset in bytes of one field."""
+        return self.fields[name][1]
 
     def _make_handle(self) -> TypeHandle:
         return TypeHandle.of_dtype(self.dtype)

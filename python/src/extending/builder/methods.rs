@@ -10,8 +10,9 @@ use treadle_core::draft::Writer;
 use treadle_core::prelude::{
     self as core, Allocation, Attribute, Emit, FloatOp, GenericOp, MemoryAccess, Name, Scalar,
 };
+use treadle_jit::builtins::NumberType;
 
-use super::{Any, Builder};
+use super::{Any, Builder, element_address};
 use crate::compile::{constant_to_python, type_from_python};
 use crate::dispatch::link_input;
 use crate::extending::names::{self, sign, variant};
@@ -257,6 +258,34 @@ impl Builder {
         self.write(|writer| writer.offset(pointer, index, step))
     }
 
+    /// The address of `array[indices]`, with one integer for each axis or a tuple of them. Negative
+    /// indices and bounds checks are as for indexing.
+    #[pyo3(signature = (array, *indices))]
+    fn element_address(&self, array: &Any<'_>, indices: &Bound<'_, PyTuple>) -> PyResult<Register> {
+        let array = self.value_of(array)?;
+        let indices = indices.iter().map(|index| match index.is_instance_of::<Register>() {
+            true => {
+                let register = self.run.register(&index)?;
+                if register.scalar().is_float() || register.scalar() == Scalar::Pointer {
+                    return Err(PyTypeError::new_err("a register for an index must be an integer"));
+                }
+                let wide = self.build(|b| Ok(b.cast(register, sign(true), Scalar::I64)))?;
+                Ok(core::Value::new(NumberType::I64, [wide]))
+            }
+            false => self.value_of(&index),
+        });
+        let indices = indices.collect::<PyResult<Vec<_>>>()?;
+        self.build(|builder| Ok(self.run.wrap(element_address(builder, &array, &indices)?)))
+    }
+
+    /// The offset in bytes of a member of a type in memory.
+    fn offset_of(&self, r#type: &Any<'_>, name: &str) -> PyResult<u64> {
+        let ty = type_from_python(r#type)?;
+        let layout = self.build(|builder| builder.layout(&ty).map(|l| l.members.clone()))?;
+        let missing = || PyAttributeError::new_err(format!("{ty} has no member '{name}'"));
+        Ok(layout.iter().find(|member| *member.name == *name).ok_or_else(missing)?.offset)
+    }
+
     /// Loads a register of a scalar type.
     #[pyo3(signature = (pointer, scalar, *, align = None, volatile = false))]
     fn load(
@@ -475,7 +504,8 @@ impl Builder {
         self.emit(GenericOp::intrinsic(name, operands.len()), &operands, &results, effects)
     }
 
-    /// Appends inline PTX in LLVM's notation, such as `("mov.u32 $0, %smid;", "=r")`.
+    /// Appends inline PTX in LLVM's notation, such as `("mov.u32 $0, %smid;", "=r")`, with one of
+    /// `results` for each output.
     #[pyo3(signature = (text, constraints, *operands, results = vec![], effects = "synchronizes"))]
     fn inline_ptx(
         &self,
