@@ -11,6 +11,7 @@
 
 import functools
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -101,3 +102,12 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"`[^`\n]*`", "", FENCED.sub("", page.read_text()))
     targets = re.findall(r"\]\((?!\w+:)([^)#]+)[^)]*\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+REFERENCE = runpy.run_path(str(ROOT / "scripts" / "api_reference.py"))
+
+
+@pytest.mark.parametrize("page", REFERENCE["PAGES"], ids=lambda page: page.name)
+def test_the_api_reference_is_current(page):
+    text = page.read_text()
+    assert text == REFERENCE["regenerated"](text), "run `python scripts/api_reference.py`"
