@@ -43,7 +43,7 @@ pub use pipeline::Observer;
 pub use platform::Platform;
 pub use registry::{
     Declared, DeclaredPass, DefaultExtension, Extension, LaunchContext, PassContext, PassStage,
-    Registry, keys,
+    RegisteredNames, Registry, keys,
 };
 pub use target::{Stage, Target, TargetInfo};
 pub use types::{BoundType, ClassType, ConstantType, Type, TypeKind, host_constant};

@@ -5,6 +5,11 @@
 //! barriers. None is if the kernel has a device or system fence: the host or another kernel may
 //! then be writing it, and loads must stay where they are. An op counts as writing through
 //! each pointer that its declaration does not describe, if its effects allow that.
+//!
+//! The same analysis finds which captured device arrays are written, and the draft keeps a record of
+//! those alone.
+
+use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use treadle_core::Result;
@@ -13,7 +18,7 @@ use treadle_core::draft::{
     Attribute, Draft, Effects, FenceScope, GlobalContents, Op, OpKind, Writer,
 };
 use treadle_core::ir::ErrorKind;
-use treadle_runtime::{Access, Location, Scalar};
+use treadle_runtime::{Access, CapturedArray, Location, Scalar};
 
 /// The words, in the name of an undeclared op or in inline PTX, that mark a wait for another party's
 /// writes.
@@ -22,11 +27,7 @@ const ORDERING_WORDS: [&str; 8] =
 
 pub fn run(writer: &mut Writer) -> Result<()> {
     let draft = &mut writer.draft;
-    let provenance = Provenance::across_calls(draft);
-    let mut uses = Uses::default();
-    for op in draft.ops() {
-        uses.note(draft, &provenance, op)?;
-    }
+    let uses = Uses::of(draft, &Provenance::across_calls(draft))?;
     let may_assume = draft.specialization.disjoint
         && !draft.options.check
         && !uses.touches_unknown
@@ -36,15 +37,8 @@ pub fn run(writer: &mut Writer) -> Result<()> {
         let root = Root::Parameter(index);
         let is_pointer = parameter.scalar == Scalar::Pointer;
         let is_leaked = uses.has_opaque_writes && uses.leaked.contains(&root);
-        parameter.access = match uses.written.iter().find(|(written, _)| *written == root) {
-            Some((_, location)) => Access::Write(location.clone()),
-            None if is_pointer
-                && (uses.writes_unknown || is_leaked || uses.handed_over.contains(&root)) =>
-            {
-                Access::Unknown
-            }
-            None => Access::Read,
-        };
+        parameter.access =
+            if is_pointer { uses.access(|other| other == root) } else { Access::Read };
         let names: &[&str] = match parameter.access {
             _ if !is_pointer || !may_assume || is_leaked || uses.volatile.contains(&root) => &[],
             Access::Read => &["llvm.noalias", "llvm.readonly"],
@@ -54,6 +48,29 @@ pub fn run(writer: &mut Writer) -> Result<()> {
         attributes.push(names.iter().map(|&name| (name.into(), Attribute::Unit)).collect());
     }
     draft.functions[0].parameter_attributes = attributes;
+    record_captured_writes(draft)
+}
+
+fn record_captured_writes(draft: &mut Draft) -> Result<()> {
+    let captured: Vec<_> = CapturedArray::among(&draft.owners).map(|c| c.array.clone()).collect();
+    if captured.is_empty() {
+        return Ok(());
+    }
+    let uses = Uses::of(draft, &Provenance::with_addresses(draft))?;
+    // Folding an offset can move an address out of its array, and then it may be of any.
+    let is_stray = |address| captured.iter().all(|array| !array.byte_span().contains(&address));
+    let stray = uses.access(|root| matches!(root, Root::Address(address) if is_stray(address)));
+    draft.owners.retain(|owner| !owner.is::<CapturedArray>());
+    for array in &captured {
+        let span = array.byte_span();
+        let access = match uses.access(|root| matches!(root, Root::Address(a) if span.contains(&a)))
+        {
+            Access::Read if stray == Access::Read => continue,
+            Access::Read => Access::Unknown,
+            access => access,
+        };
+        draft.owners.push(Arc::new(CapturedArray::new(array.clone(), access)));
+    }
     Ok(())
 }
 
@@ -75,6 +92,24 @@ struct Uses {
 }
 
 impl Uses {
+    fn of(draft: &Draft, provenance: &Provenance) -> Result<Self> {
+        let mut uses = Self::default();
+        draft.ops().try_for_each(|op| uses.note(draft, provenance, op))?;
+        Ok(uses)
+    }
+
+    /// What the kernel does to the memory of the roots that `selects` picks.
+    fn access(&self, selects: impl Fn(Root) -> bool) -> Access {
+        let is_among = |roots: &FxHashSet<Root>| roots.iter().any(|&root| selects(root));
+        let escapes =
+            is_among(&self.handed_over) || self.has_opaque_writes && is_among(&self.leaked);
+        match self.written.iter().find(|(root, _)| selects(*root)) {
+            Some((_, location)) => Access::Write(location.clone()),
+            None if self.writes_unknown || escapes => Access::Unknown,
+            None => Access::Read,
+        }
+    }
+
     fn note(&mut self, draft: &Draft, provenance: &Provenance, op: &Op) -> Result<()> {
         let declaration = op.declaration();
         let effects = declaration.effects;
@@ -125,7 +160,9 @@ impl Uses {
                         "a host array that a kernel captures is read-only; pass it as an argument",
                     ));
                 }
-                Root::Parameter(_) if self.written.iter().all(|(other, _)| *other != root) => {
+                Root::Parameter(_) | Root::Address(_)
+                    if self.written.iter().all(|(other, _)| *other != root) =>
+                {
                     self.written.push((root, draft.location(op.origin)));
                 }
                 _ => self.writes_unknown |= root == Root::Unknown,

@@ -30,6 +30,30 @@ pub struct Buffer {
     pub array: HostArray,
 }
 
+/// A device array whose address is a constant in a kernel that may write it. A launch finds these
+/// among its [`owners`](Arguments::owners), beside those that keep the memory alive.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CapturedArray {
+    /// The memory.
+    pub array: HostArray,
+    /// What the kernel does to it.
+    pub access: Access,
+}
+
+impl CapturedArray {
+    /// Records an array. Until the kernel has been analysed its access is [`Access::Unknown`].
+    pub fn new(array: HostArray, access: Access) -> Self {
+        Self { array, access }
+    }
+
+    /// The captured arrays among some owners.
+    #[inline]
+    pub fn among(owners: &[Owner]) -> impl Iterator<Item = &Self> {
+        owners.iter().filter_map(|owner| owner.downcast_ref())
+    }
+}
+
 impl Arguments {
     /// Appends a scalar, given as its bits.
     #[inline]

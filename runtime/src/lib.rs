@@ -23,7 +23,7 @@ mod shape;
 pub mod size;
 mod stream;
 
-pub use arguments::{Arguments, Buffer, word_of};
+pub use arguments::{Arguments, Buffer, CapturedArray, word_of};
 #[allow(deprecated)]
 pub use buffer::DeviceBuffer;
 pub use convert::Element;

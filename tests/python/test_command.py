@@ -66,6 +66,16 @@ def test_each_stage_is_the_same_whether_or_not_the_file_is_run(kernels, stage, e
     assert (imported.stderr, read.stderr) == ("imported\n", "")
 
 
+@pytest.mark.parametrize("product", ["ptx", "artifact"])
+def test_warnings_go_to_standard_error(tmp_path, product):
+    (tmp_path / "mixed.py").write_text("def mixed(x, n):\n    x[0] = max(x[0], n)\n")
+    arguments = ["compile", "mixed.py:mixed", "-s", "u8[:], i8", "--emit", product]
+    done = treadle(*arguments, cwd=tmp_path)
+    (warning,) = done.stderr.splitlines()
+    assert "mixed.py:2: warning: " in warning and "becomes float64" in warning
+    assert "warning" not in done.stdout
+
+
 def test_an_artifact_is_named_for_its_kernel(kernels):
     treadle("compile", "kernels.py:scale", *SIGNATURE, "--emit=artifact", cwd=kernels.parent)
     x = np.ones(4, np.float32)
@@ -160,9 +170,13 @@ def test_asking_for_the_checker_chooses_the_cpu(tmp_path):
 
 
 def test_extensions_lists_what_each_has_registered():
-    assert "cuda.syncthreads" in treadle("extensions").stdout
+    listing = treadle("extensions").stdout
+    assert all(text in listing for text in ("cuda.syncthreads", "  ops: ", "  options: "))
     only = treadle("extensions", "reshape").stdout
     assert "method.reshape" in only and "cuda.syncthreads" not in only
+    assert "passes:" not in only
+    passes = treadle("extensions", "standard_passes").stdout
+    assert "place_arrays" in passes.partition("  passes:")[2]
     assert "no extension 'absent'" in treadle("extensions", "absent", status=1).stderr
 
 

@@ -81,6 +81,21 @@ def test_autograd_is_told_of_writes_and_not_of_reads(torch, device):
         assert target._version > before and source._version == 0
 
 
+def test_autograd_is_told_of_writes_to_captured_tensors(torch):
+    source, target = torch.ones(4, device="cuda"), torch.zeros(4, device="cuda")
+
+    @cuda.jit
+    def copy():
+        target[cuda.grid(1)] = source[cuda.grid(1)]
+
+    for _ in range(2):
+        before = target._version
+        copy[1, 4]()
+        assert target._version > before and source._version == 0
+    cuda.synchronize()
+    assert target.tolist() == [1] * 4
+
+
 def test_inference_tensors_can_be_written(torch):
     with torch.inference_mode():
         values = torch.ones(1, device="cuda")

@@ -239,6 +239,33 @@ def test_a_write_to_an_array_with_unknown_streams_is_waited_for(run):
     """)
 
 
+def test_a_write_to_a_captured_jax_array_is_waited_for_and_warned_of(run):
+    run("""
+        class Jax:
+            __module__ = "jaxlib._jax"
+            def __init__(self, array):
+                self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+            __dlpack__ = None
+
+        captured = Jax(cuda.device_array(1))
+
+        @cuda.jit
+        def reads(out):
+            out[0] = captured[0]
+
+        @cuda.jit
+        def writes(out):
+            out[0] = captured[0] = 0
+
+        for kernel, is_written in ((reads, False), (writes, True)):
+            out = cuda.device_array(1)
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                kernel[1, 1](out)
+            has_run = ctypes.c_double.from_address(out.device_ctypes_pointer).value == 10
+            assert has_run == is_written == any("JAX" in str(each.message) for each in caught)
+    """)
+
+
 HALF = """
     source = cuda.CUSource('''
         #include <cuda_fp16.h>

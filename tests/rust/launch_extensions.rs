@@ -176,3 +176,18 @@ fn a_registered_target_has_overloads_of_its_own_and_is_guarded() {
     assert!(error.contains("'mine' panicked: on purpose"), "{error}");
     assert!(kernel.compiler().platform("absent").err().unwrap().message.contains("\"sound\""));
 }
+
+#[test]
+fn what_an_extension_registers_is_listed_under_it() {
+    let kernel = extended("\ndef kernel():\n    pass", |registry| {
+        registry.op("mine.op", OpDeclaration::new(Effects::Pure));
+        registry.pass("my_pass", PassStage::Lowered, |_, _| Ok(()));
+        registry.option("my_option", Constant::Bool(false));
+        registry.hidden_parameter("my_seed", Scalar::I64, |_, _| Ok(()));
+        registry.target("my_target", || Err("absent".into()));
+    });
+    let own = kernel.compiler().registered_names("mine");
+    let lists = [own.ops, own.passes, own.options, own.hidden_parameters, own.targets];
+    let names = lists.map(|names| names.into_iter().collect::<Vec<_>>().join(" "));
+    assert_eq!(names, ["mine.op", "my_pass", "my_option", "my_seed", "my_target"]);
+}

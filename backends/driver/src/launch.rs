@@ -10,8 +10,8 @@ use std::ffi::c_void;
 use cudarc::driver::sys::{self, CUresult};
 use smallvec::SmallVec;
 use treadle_runtime::{
-    Allocation, Arguments, Error, Hidden, Launch, LaunchShape, LoadedKernel, MemoryLayout,
-    Residence, Stream,
+    Allocation, Arguments, CapturedArray, Error, Hidden, Launch, LaunchShape, LoadedKernel,
+    MemoryLayout, Residence, Stream,
 };
 
 use crate::CudaKernel;
@@ -104,7 +104,8 @@ impl LoadedKernel for CudaKernel {
         // Their library then sees the results, and cannot reuse their memory too early.
         needs.streams.iter().try_for_each(|&other| current.order_streams(stream, other))?;
         let owners = arguments.buffers.iter_mut().filter_map(|buffer| buffer.array.owner.take());
-        let owners = owners.chain(arguments.owners.drain(..));
+        let others = arguments.owners.drain(..).filter(|owner| !owner.is::<CapturedArray>());
+        let owners = owners.chain(others);
         match graph {
             Some(graph) => graph.keep_alive(owners.chain([self.module.clone()])),
             None => current.keep_alive(owners, stream),
@@ -114,7 +115,12 @@ impl LoadedKernel for CudaKernel {
 
 impl CudaKernel {
     fn needs(&self, arguments: &Arguments, stream: Stream) -> Result<Needs, Error> {
-        let mut needs = Needs { wait: !arguments.write_backs.is_empty(), ..Needs::default() };
+        let mut needs = Needs {
+            wait: !arguments.write_backs.is_empty(),
+            writes_unordered: CapturedArray::among(&arguments.owners)
+                .any(|c| is_unordered(&c.array)),
+            ..Needs::default()
+        };
         for buffer in &arguments.buffers {
             needs.writes_unordered |=
                 self.plan.may_write(buffer.word) && is_unordered(&buffer.array);

@@ -22,6 +22,8 @@ pub enum Root {
     Stack,
     /// Memory that the launch supplies through a hidden parameter.
     Hidden,
+    /// The memory at this constant address. Only [`Provenance::with_addresses`] gives it.
+    Address(u64),
     /// Any memory: the pointer was loaded, computed from an integer or passed by an unknown caller.
     Unknown,
 }
@@ -40,6 +42,8 @@ pub struct Provenance {
     returned: FxHashMap<ResultPart, Roots>,
     /// The pointers that `Allocated` ops mark as the start of an array, which inherit no other root.
     arrays: FxHashSet<Register>,
+    /// Whether a constant address has a root of its own in `roots`.
+    has_addresses: bool,
     has_changed: bool,
 }
 
@@ -56,7 +60,26 @@ impl Provenance {
 
     /// Analyses every function, following pointers into calls and out of them.
     pub fn across_calls(draft: &Draft) -> Self {
-        let mut known = Self { result_addresses: result_addresses(draft), ..Self::default() };
+        Self::default().of_draft(draft)
+    }
+
+    /// Like [`across_calls`](Self::across_calls), but a constant address is a [`Root::Address`] and
+    /// not unknown. Two of those may be the same memory, or that of a parameter.
+    pub fn with_addresses(draft: &Draft) -> Self {
+        let mut known = Self { has_addresses: true, ..Self::default() };
+        let blocks = draft.functions.iter().flat_map(|function| &function.blocks);
+        let edges = blocks.flat_map(|block| block.terminator.edges());
+        let operands = draft.ops().flat_map(|op| op.operands.iter());
+        for &register in operands.chain(edges.flat_map(|edge| edge.arguments.iter())) {
+            if let Some(address) = register.bits().filter(|&address| address != 0) {
+                known.add(register, &[Root::Address(address)]);
+            }
+        }
+        known.of_draft(draft)
+    }
+
+    fn of_draft(self, draft: &Draft) -> Self {
+        let mut known = Self { result_addresses: result_addresses(draft), ..self };
         known.mark_arrays(draft.ops());
         for (index, &parameter) in draft.functions[0].parameters().iter().enumerate() {
             known.add(parameter, &[Root::Parameter(index)]);
@@ -70,7 +93,7 @@ impl Provenance {
     /// The roots of a register. The null pointer has none, nor has what is not a pointer.
     pub fn roots(&self, register: Register) -> &[Root] {
         match register.bits() {
-            Some(address) if address != 0 && register.ty().holds_address() => &[Root::Unknown],
+            Some(1..) if register.ty().holds_address() && !self.has_addresses => &[Root::Unknown],
             _ => self.roots.get(&register).map_or(&[], |roots| roots),
         }
     }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use rustc_hash::FxHashMap;
 use treadle_ir::{Diagnostic, ErrorKind};
-use treadle_runtime::{Arguments, HostArray, HostValue, Owner, Residence};
+use treadle_runtime::{Access, Arguments, CapturedArray, HostArray, HostValue, Owner, Residence};
 
 use super::{Builder, Value};
 use crate::draft::{Global, GlobalContents, Register};
@@ -82,7 +82,10 @@ impl Builder<'_> {
                 Residence::Cpu if self.typing.target.is_gpu() => {
                     arrays.push(ArrayCopy::of(buffer.word, &buffer.array)?);
                 }
-                _ => owners.extend(buffer.array.owner),
+                _ => {
+                    owners.extend(buffer.array.owner.clone());
+                    owners.push(Arc::new(CapturedArray::new(buffer.array, Access::Unknown)));
+                }
             }
         }
         Ok(Snapshot { words: unboxed.words.to_vec(), arrays, owners, is_small })
@@ -94,7 +97,11 @@ impl Builder<'_> {
         let mut value =
             Value::new(ty.clone(), words.map(|(&scalar, &word)| Register::from_bits(scalar, word)));
         self.draft.specialization.small &= snapshot.is_small;
-        self.draft.owners.extend(snapshot.owners.iter().cloned());
+        for owner in &snapshot.owners {
+            if !self.draft.owners.iter().any(|other| Arc::ptr_eq(other, owner)) {
+                self.draft.owners.push(owner.clone());
+            }
+        }
         for array in &snapshot.arrays {
             let contents = GlobalContents::Constant(array.bytes.clone());
             let start = self.global(Global { contents, align: KEPT_ALIGNMENT });

@@ -4,6 +4,7 @@
 mod extension;
 pub mod keys;
 mod launch;
+mod listing;
 mod mlir_functions;
 mod ops;
 mod options;
@@ -25,6 +26,7 @@ use crate::{
 pub(crate) use extension::in_order;
 pub use extension::{DefaultExtension, Extension};
 pub use launch::LaunchContext;
+pub use listing::RegisteredNames;
 pub use passes::{DeclaredPass, PassContext, PassStage};
 
 type TemplateFn = dyn Fn(&Query<'_>) -> Resolved + Send + Sync;

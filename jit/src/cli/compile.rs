@@ -1,9 +1,10 @@
 //! `treadle compile`.
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
-use treadle_core::{Specialization, Target, Type};
+use treadle_core::{Specialization, Target, Type, TypedKernel};
 use treadle_cpu::CpuTarget;
 use treadle_nvptx::NvptxTarget;
 
@@ -127,8 +128,7 @@ impl Compile {
             Architecture::Gpu(gpu) => gpu,
             Architecture::Cpu => &CpuTarget,
         };
-        let (types, options) = (argument_types(kernel)?, &kernel.options().compile);
-        let typed = kernel.compiler().infer(kernel.function(), types, options, target.info())?;
+        let typed = infer_and_warn(kernel, target)?;
         let assumed =
             if self.typical { Specialization::TYPICAL } else { Specialization::default() };
         dump(&typed, assumed, target);
@@ -143,8 +143,24 @@ impl Compile {
                     .into(),
             );
         };
-        Ok(artifact::compile(kernel, argument_types(kernel)?, gpu, !self.no_host_code)?.to_bytes())
+        let typed = infer_and_warn(kernel, gpu)?;
+        Ok(artifact::compile(kernel, typed.arguments(), gpu, !self.no_host_code)?.to_bytes())
     }
+}
+
+/// Types a kernel, and prints its warnings on standard error.
+fn infer_and_warn(kernel: &Kernel, target: &dyn Target) -> Result<TypedKernel, Failure> {
+    let (types, options) = (argument_types(kernel)?, &kernel.options().compile);
+    let typed = kernel.compiler().infer(kernel.function(), types, options, target.info())?;
+    // A function that is typed for several lists of arguments repeats its warnings.
+    let mut printed = HashSet::new();
+    for (span, message) in typed.warnings() {
+        let line = format!("{}:{}: warning: {message}", span.file.path(), span.start.line);
+        if printed.insert(line.clone()) {
+            eprintln!("{line}");
+        }
+    }
+    Ok(typed)
 }
 
 fn argument_types(kernel: &Kernel) -> Result<&[Type], String> {

@@ -122,6 +122,7 @@ impl Configured {
         let prepared =
             Dispatcher::prepare(dispatcher, &self.launch, arguments, keywords, &mut values)?;
         host::announce_writes(py, prepared.arguments(), &prepared.variant().plan)?;
+        host::announce_captured_writes(py, &prepared.variant().draft.owners)?;
         // Any launch blocks once the driver's queue is full, perhaps behind a callback into Python.
         py.detach(|| prepared.launch(stream)).map_err(to_exception)
     }

@@ -24,7 +24,7 @@ pub use error::to_python_error;
 pub use extract::{extract, extract_by_protocol, nested, unsupported};
 pub use restore::to_python;
 pub use stream::extract_stream;
-pub(crate) use writes::announce_writes;
+pub(crate) use writes::{announce_captured_writes, announce_writes};
 
 pub(crate) fn populate(module: &Bound<'_, PyModule>) -> PyResult<()> {
     treadle_jit::driver::set_blocking_drop_hook(device::without_gil);

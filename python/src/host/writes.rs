@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::prelude::*;
-use treadle_runtime::{Access, Arguments, HostArray, LaunchPlan, Owner, StreamOrdered, Unordered};
+use treadle_runtime::{
+    Access, Arguments, CapturedArray, HostArray, LaunchPlan, Owner, StreamOrdered, Unordered,
+};
 
 use super::array::Adopted;
 use super::{dlpack, torch};
@@ -30,6 +32,13 @@ pub(crate) fn announce_writes(
 ) -> PyResult<()> {
     let mut written = arguments.written(plan);
     written.try_for_each(|(array, access)| announce(py, array, matches!(access, Access::Write(_))))
+}
+
+/// Announces the writes to the device arrays that a kernel captures, given its draft's owners.
+#[inline]
+pub(crate) fn announce_captured_writes(py: Python<'_>, owners: &[Owner]) -> PyResult<()> {
+    let mut written = CapturedArray::among(owners);
+    written.try_for_each(|own| announce(py, &own.array, matches!(own.access, Access::Write(_))))
 }
 
 /// Announces a write. One that is only possible is no reason for a warning.
