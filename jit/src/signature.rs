@@ -3,7 +3,8 @@
 //! ```text
 //! signature = [type] "(" types ")" | types
 //! type      = (name | "UniTuple(" type "," count ")" | "Tuple((" types "))"
-//!             | "Optional(" type ")" | "Array(" type "," count "," order ")") {"[" axes "]"}
+//!             | "Optional(" type ")" | "CPointer(" type ")"
+//!             | "Array(" type "," count "," order ")") {"[" axes "]"}
 //! axes      = "()" | (":" | "::1") {"," (":" | "::1")}
 //! ```
 //!
@@ -16,6 +17,7 @@ use treadle_builtins::{OptionalType, TupleType};
 use treadle_core::ir::{Constant, Diagnostic, ErrorKind, SourceFile, Span};
 use treadle_core::{ClassType, Compiler, Options, Result, Target, Type, Typing, limits};
 use treadle_cpu::CpuTarget;
+use treadle_pointers::PointerType;
 
 const MAX_NESTING: usize = 32;
 
@@ -149,7 +151,7 @@ impl<'a> Parser<'a> {
         let (_, start, word) = (self.rest(), self.at, self.word());
         let mut ty = match word.rsplit('.').next().unwrap_or(word) {
             "void" | "none" | "None" => Type::none(),
-            name @ ("UniTuple" | "Tuple" | "Optional" | "optional" | "Array") => {
+            name @ ("UniTuple" | "Tuple" | "Optional" | "optional" | "CPointer" | "Array") => {
                 self.compound(name)?
             }
             name => self.named(name).ok_or_else(|| {
@@ -193,6 +195,7 @@ impl<'a> Parser<'a> {
                 };
                 ArrayType::new(element, ndim, order).into()
             }
+            "CPointer" => PointerType(self.ty()?).into(),
             _ => OptionalType(self.ty()?).into(),
         };
         self.compiler.layout(&ty)?; // Refuses what is too large before it is nested further.

@@ -4,6 +4,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use treadle_core::prelude::{Constant, ConstantType, Type};
+use treadle_jit::pointers::{Pointer, PointerType};
 use treadle_runtime::HostValue;
 
 use crate::compile::{TypeHandle, constant_to_python, meaning, type_to_python};
@@ -41,6 +42,10 @@ fn by_extension(object: &Bound<'_, PyAny>) -> PyResult<Option<HostValue>> {
         return Ok(None);
     }
     Ok(Some(match answer.cast::<TypeHandle>() {
+        Ok(ty) if let Some(PointerType(element)) = ty.get().0.get() => {
+            let address = object.py().import("operator")?.call_method1("index", (object,))?;
+            HostValue::object(Pointer::new(element.clone(), HostValue::Int(address.extract()?)))
+        }
         Ok(ty) => {
             HostValue::object(Instance { object: object.clone().unbind(), ty: ty.get().0.clone() })
         }

@@ -20,7 +20,9 @@ _SUBMODULES = ("cuda", "extending", "ir", "testing")
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"{__name__}.{name}")
-    if name in ("carray", "farray", "guvectorize", "vectorize"):
+    if name in ("carray", "farray"):
+        return _symbols.symbol(f"treadle.{name}")
+    if name in ("guvectorize", "vectorize"):
         return getattr(importlib.import_module(f"{__name__}.cuda"), name)
     if name == "struct":
         return importlib.import_module(f"{__name__}._structs").struct

@@ -120,3 +120,11 @@ def test_an_external_function_may_read_a_read_only_array_but_not_write_it():
     with pytest.raises(TypeError, match="'items' of kernel is a read-only array"):
         kernel[1, 1](out, items, 3)
     assert items.tolist() == [0, 0, 0]
+
+
+def test_code_with_any_name_is_linked_once():
+    ptx = cuda.compile(lambda x: -x, (float32,), abi_info={"abi_name": "negate"})[0]
+    code = cuda.PTXSource(ptx, name="negation")
+    negate = cuda.declare_device("negate", float32(float32), link=code, abi="c")
+    (_, *linked), _ = cuda.compile_all(lambda x: negate(negate(x)), (float32,), link=[code])
+    assert linked == [ptx]

@@ -1,11 +1,14 @@
 """Bare pointers and addresses in kernels."""
 
+import pickle
+
 import numpy as np
 import pytest
 from programs import python
 
 from treadle import carray, cuda, farray, float32, int16, types
 from treadle.errors import TypingError
+from treadle.extending import Extension
 
 
 def test_pointer_from_cffi():
@@ -85,3 +88,43 @@ def test_carray_may_first_be_named_inside_a_kernel():
     function = "lambda: cuda.carray(64, 2, 'f4').size"
     script = f"from treadle import cuda; print(cuda.compile({function}, ())[1])"
     assert python("-c", script).stdout == "int64\n"
+
+
+def test_pointer_types_come_back_from_the_compiler_and_from_text():
+    pointer = types.CPointer(types.CPointer(int16))
+    assert types.as_type("CPointer(CPointer(int16))") == pointer
+    assert cuda.compile(lambda p: p[0], (pointer,))[1] == pointer.dtype
+    assert types.as_type("voidptr") == types.voidptr
+
+
+def test_carray_is_one_object_by_every_name():
+    assert cuda.carray is carray is pickle.loads(b"ctreadle.cuda._pointers\ncarray\n.")
+    with pytest.raises(NotImplementedError, match="carray can only be used in a kernel"):
+        carray(0, 1)
+
+
+def test_an_extension_may_type_its_objects_as_pointers():
+    class Handle:
+        def __index__(self):
+            return items.device_ctypes_pointer.value
+
+    @cuda.jit
+    def kernel(pointer):
+        pointer[1] = 4
+
+    items, extension = cuda.to_device(np.zeros(2, np.int16)), Extension("handles")
+    try:
+        extension.typeof(Handle)(lambda handle: types.CPointer(int16))
+        kernel[1, 1](Handle())
+    finally:
+        extension.uninstall()
+    assert items.copy_to_host().tolist() == [0, 4]
+
+
+def test_a_kernel_that_takes_a_pointer_is_compiled_ahead_of_time():
+    def kernel(pointer):
+        pointer[1] = pointer[0]
+
+    items = np.array([3, 0], np.int16)
+    cuda.compile_artifact(kernel, "void(CPointer(int16))")[1, 1](items)
+    assert items.tolist() == [3, 3]

@@ -6,6 +6,7 @@ mod compiler;
 mod constant;
 mod declared;
 mod error;
+mod external;
 mod fields;
 mod function;
 mod opaque;

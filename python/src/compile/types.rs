@@ -8,6 +8,7 @@ use pyo3::types::PyTuple;
 use treadle_core::prelude::*;
 use treadle_jit::array::{ArrayType, Order};
 use treadle_jit::builtins::{ExceptionType, OptionalType, TupleType};
+use treadle_jit::pointers::PointerType;
 use treadle_jit::structs::StructType;
 use treadle_jit::{CpuTarget, Target};
 
@@ -115,6 +116,11 @@ impl TypeHandle {
     }
 
     #[staticmethod]
+    fn pointer(element: Self) -> Self {
+        Self::of(PointerType(element.0))
+    }
+
+    #[staticmethod]
     fn exception(class: &str) -> Self {
         Self::of(ExceptionType { class: class.into() })
     }
@@ -146,6 +152,9 @@ impl TypeHandle {
         }
         if let Some(OptionalType(content)) = ty.get() {
             return only("optional", handle(content).into_bound_py_any(py)?);
+        }
+        if let Some(PointerType(element)) = ty.get() {
+            return only("pointer", handle(element).into_bound_py_any(py)?);
         }
         if let Some(ClassType(instance)) = ty.get() {
             return only("class", handle(instance).into_bound_py_any(py)?);

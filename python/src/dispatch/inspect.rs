@@ -91,8 +91,10 @@ impl Overload {
             GlobalContents::Constant(bytes) => bytes.len(),
             _ => 0,
         });
+        // A draft stores its link inputs among its constants.
+        let linked: usize = variant.draft.link_inputs().map(|(_, bytes)| bytes.len()).sum();
         let bytes = |space| variant.plan.static_bytes(space);
-        (bytes(Space::Shared), bytes(Space::Local), constant.sum())
+        (bytes(Space::Shared), bytes(Space::Local), constant.sum::<usize>() - linked)
     }
 
     /// The file, line and text of each slow line, and what is slow about it.

@@ -76,12 +76,14 @@ pub(super) fn kernel_options(options: &Bound<'_, PyAny>) -> PyResult<KernelOptio
     })
 }
 
-/// Reads a `cuda.LinkableCode`.
+/// Reads a `cuda.LinkableCode`. Its name is made to end as its kind does, which is how a draft
+/// records the kind.
 pub(crate) fn link_input(code: &Bound<'_, PyAny>) -> PyResult<LinkInput> {
     let extension: String = code.getattr("extension")?.extract()?;
     let unknown = || PyValueError::new_err(format!("a .{extension} file cannot be linked"));
+    let (name, ending) = (code.getattr("name")?.extract::<String>()?, format!(".{extension}"));
     Ok(LinkInput {
-        name: code.getattr("name")?.extract()?,
+        name: if name.ends_with(&ending) { name } else { name + &ending },
         kind: LinkKind::from_extension(&extension).ok_or_else(unknown)?,
         data: code.getattr("data")?.extract()?,
     })

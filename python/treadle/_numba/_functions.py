@@ -13,6 +13,8 @@ _REGISTRY_MODULE = "numba.core.typing.templates"
 
 # The functions of Numba that kernels use, by their symbols here.
 _SYMBOLS = {
+    "carray": "treadle.carray",
+    "farray": "treadle.farray",
     "prange": "range",
     "pndindex": "numpy.ndindex",
     "literally": "treadle.literally",
@@ -24,10 +26,6 @@ def resolve(value: Any) -> _meaning.Meaning | None:
     """The meaning of one of Numba's own functions, or of one that it has been taught."""
     name = getattr(value, "__name__", None)
     if isinstance(name, str) and vars(sys.modules["numba"]).get(name) is value:
-        if name in ("carray", "farray"):
-            from treadle.cuda import _pointers
-
-            return _meaning.meaning(getattr(_pointers, name))
         return _SYMBOLS.get(name)
     is_adoptable = isinstance(value, FunctionType) and _REGISTRY_MODULE in sys.modules
     return _adopt(value) if is_adoptable else None

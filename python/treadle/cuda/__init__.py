@@ -40,12 +40,12 @@ __path__.append(f"{__path__[0]}/_moved")  # noqa: F405
 # The modules of the names that are not in `_host`, or that kernels have too.
 _LAZY = {
     "Artifact": "._artifact",
-    "carray": "._pointers",
+    "carray": "..",
     "compile_artifact": "._artifact",
     "declare_device": "._external",
     "device_array": "._host",
     "device_array_like": "._host",
-    "farray": "._pointers",
+    "farray": "..",
     "guvectorize": "._ufuncs",
     "literal_unroll": "..",
     "load_artifact": "._artifact",

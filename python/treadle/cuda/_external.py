@@ -1,17 +1,12 @@
-"""Calls from a kernel to functions written in CUDA C++ or PTX."""
+"""Declares functions written in CUDA C++ or PTX. The compiler reads these when they are called."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from treadle import __version__, types
-from treadle.errors import TypingError
-from treadle.extending import Answer, Builder, Call, Extension, Operand, Query, Register, Value
+from treadle import types
 
-from . import _pointers  # noqa: F401  (A kernel passes an array as `ffi.from_buffer(array)`.)
 from ._linking import as_linkable
-
-extension = Extension("external functions", __version__)
 
 
 class ExternFunction:
@@ -41,45 +36,3 @@ def declare_device(
     if use_cooperative:
         raise NotImplementedError("use_cooperative is not supported; synchronise in the kernel")
     return ExternFunction(name, signature, link, abi)
-
-
-@extension.template("operator.call", on=types.NativeType)
-def call_external(query: Query, callee: Operand, *arguments: Operand) -> Answer | None:
-    function = callee.constant
-    if not isinstance(function, ExternFunction):
-        return None
-    if query.target != "cuda":
-        raise TypingError(f"{function.name} is CUDA C++ or PTX, which runs only on a GPU")
-    wanted = function.sig.args
-    if len(arguments) != len(wanted):
-        raise TypingError(f"{function.name} takes {len(wanted)} arguments, not {len(arguments)}")
-    answer = Answer.returning(function.sig.return_type).parameters(callee.type, *wanted)
-    return answer.with_data(function)
-
-
-@call_external.lowering
-def lower_call(builder: Builder, call: Call, callee: Value, *arguments: Value) -> Any:
-    function = call.data
-    for code in function.link:
-        builder.link(code)
-    flattened = [register for argument in arguments for register in _flatten(builder, argument)]
-    if function.abi == "c":
-        scalars = [register.scalar for register in builder.zero(call.result).registers]
-        if len(scalars) > 1:
-            raise TypingError(f"a function with the C ABI cannot return {call.result}")
-        return builder.external(function.name, *flattened, result=next(iter(scalars), None))
-    result = builder.allocate("local", types.intp if call.result == types.void else call.result, 1)
-    builder.external(function.name, result, *flattened, result="i32")
-    return builder.load_value(result, call.result)
-
-
-def _flatten(builder: Builder, value: Value) -> list[Register]:
-    """The parameters that Numba passes a value as."""
-    if not isinstance(value.type, types.Array):
-        return value.registers
-    null = builder.literal("pointer", 0)
-    size, itemsize, shape, strides = (
-        builder.attribute(value, name).registers
-        for name in ("size", "itemsize", "shape", "strides")
-    )
-    return [null, null, *size, *itemsize, value.registers[0], *shape, *strides]

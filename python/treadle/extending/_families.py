@@ -104,7 +104,7 @@ class Families:
             key = type(answer), answer.key
             if handle := self._handles.get(key):
                 return handle
-            if answer._handle.parts()[0] == "python":
+            if answer._handle.parts()[0] in ("python", "pointer"):
                 return self._handles.setdefault(key, answer._handle)
         raise offer.fault(
             f"gives {answer!r} as the type of a {type(value).__name__}, but that is not a type "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
@@ -154,8 +153,7 @@ class CPointer(Type):
         return self.dtype
 
     def _make_handle(self) -> TypeHandle:
-        importlib.import_module("treadle.cuda._pointers")
-        return super()._make_handle()
+        return TypeHandle.pointer(self.dtype._handle)
 
 
 class NoneType(Type):

@@ -54,6 +54,7 @@ _BUILDERS: dict[str, Callable[..., Type]] = {
     "string": StringLiteral,
     "class": lambda instance: TypeRef(from_handle(instance)),
     "optional": lambda content: Optional(from_handle(content)),
+    "pointer": lambda element: CPointer(from_handle(element)),
     "tuple": lambda *items: Tuple(map(from_handle, items)),
     "array": lambda element, ndim, layout, aligned: Array(
         from_handle(element), ndim, layout, aligned=aligned

@@ -1,7 +1,5 @@
 //! The builder's methods in Python. Each reads its arguments and calls its namesake in core.
 
-use std::sync::Arc;
-
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyAttributeError, PyKeyError, PyTypeError};
 use pyo3::prelude::*;
@@ -58,8 +56,8 @@ impl Builder {
 
     /// Links the kernel with some code when it is loaded on a GPU.
     fn link(&self, code: &Any<'_>) -> PyResult<()> {
-        let input = Arc::new(link_input(code)?);
-        self.act(|builder| builder.draft.owners.push(input))
+        let input = link_input(code)?;
+        self.act(|builder| builder.link(&input.name, &input.data))
     }
 
     /// Calls a function or a value as a kernel would. A plain Python function is compiled.
