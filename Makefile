@@ -13,7 +13,7 @@ EXAMPLES := --manifest-path examples/Cargo.toml
 NO_LLVM = treadle-passes $(shell sed -n 's/^name = "\(.*\)"/\1/p' extensions/*/Cargo.toml)
 DUAL := $(CARGO_TARGET_DIR)/treadle-dual
 
-.PHONY: demo test test-project test-examples lint wheel install bench mlir
+.PHONY: demo test test-project test-examples lint compat wheel install bench mlir
 
 demo: install
 	.venv/bin/python examples/demo.py
@@ -45,6 +45,9 @@ lint: .venv/.tools | mlir
 	.venv/bin/mypy
 	PYTHONPATH=python .venv/bin/lint-imports --no-cache
 
+compat: install .venv/.tools .venv/bin/cargo-semver-checks
+	.venv/bin/python scripts/compat.py
+
 bench: install .venv/.tools
 	.venv/bin/python benches/all.py
 
@@ -68,6 +71,10 @@ dist/.built: $(SOURCES) | .venv/.created mlir
 .venv/.tools: requirements-dev.txt .venv/.created
 	$(PIP) -r requirements-dev.txt
 	touch $@
+
+# Its version must read the rustdoc JSON of the toolchain.
+.venv/bin/cargo-semver-checks: | .venv/.created
+	env -u CARGO_TARGET_DIR cargo install --locked --debug --root .venv cargo-semver-checks@0.51.0
 
 .venv/.created:
 	$(PYTHON) -m venv .venv
