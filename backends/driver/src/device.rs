@@ -4,6 +4,7 @@
 use std::ffi::CStr;
 use std::fmt;
 use std::ops::Range;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
@@ -275,6 +276,10 @@ impl Device for CudaDevice {
         Ok(Box::new(self.enter()?.create_event(timing)?))
     }
 }
+
+// These are released API. The module's type-erased owner lacks them, but it is only ever dropped.
+impl UnwindSafe for CudaKernel {}
+impl RefUnwindSafe for CudaKernel {}
 
 #[cfg(test)]
 mod tests {
