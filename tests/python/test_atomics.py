@@ -12,6 +12,7 @@ from treadle.errors import TypingError
 
 INTEGERS = [np.int32, np.uint32, np.int64, np.uint64]
 FLOATS = [np.float32, np.float64]
+NARROW = [np.int8, np.uint8, np.int16, np.uint16]
 NAN = float("nan")
 
 
@@ -34,15 +35,15 @@ def apply(update, cells, values):
     [
         (name, ufunc, dtype)
         for name, ufunc, dtypes in [
-            ("add", np.add, INTEGERS + FLOATS),
-            ("sub", np.subtract, INTEGERS + FLOATS),
-            ("min", np.minimum, INTEGERS + FLOATS),
-            ("max", np.maximum, INTEGERS + FLOATS),
+            ("add", np.add, INTEGERS + FLOATS + NARROW + [np.complex64]),
+            ("sub", np.subtract, [*INTEGERS, *FLOATS, np.int8, np.complex128]),
+            ("min", np.minimum, INTEGERS + FLOATS + NARROW),
+            ("max", np.maximum, INTEGERS + FLOATS + NARROW + [np.float16]),
             ("nanmin", np.fmin, [np.int32, np.float64]),
             ("nanmax", np.fmax, [np.uint64, np.float32]),
-            ("and_", np.bitwise_and, [np.int32, np.uint64]),
-            ("or_", np.bitwise_or, [np.uint32, np.int64]),
-            ("xor", np.bitwise_xor, [np.int32, np.int64]),
+            ("and_", np.bitwise_and, [np.int32, np.uint64, np.uint8]),
+            ("or_", np.bitwise_or, [np.uint32, np.int64, np.int16]),
+            ("xor", np.bitwise_xor, [np.int32, np.int64, np.int8]),
         ]
         for dtype in dtypes
     ],
@@ -56,14 +57,14 @@ def test_contended_update(name, ufunc, dtype):
     assert_array_equal(cells, expected)
 
 
-@pytest.mark.parametrize("dtype", [*INTEGERS, np.float16, *FLOATS])
+@pytest.mark.parametrize("dtype", [*INTEGERS, np.int16, np.float16, *FLOATS])
 def test_each_thread_draws_its_own_ticket(dtype):
     counter = np.zeros(1, dtype)
     assert_array_equal(np.sort(apply(cuda.atomic.add, counter, [1] * 256)), np.arange(256))
     assert counter[0] == 256
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("dtype", [np.float16, *FLOATS])
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
@@ -80,7 +81,7 @@ def test_nans(name, expected, dtype):
     assert_array_equal(cells, expected)
 
 
-@pytest.mark.parametrize("dtype", [np.uint32, np.uint64])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.uint32, np.uint64])
 @pytest.mark.parametrize(("name", "expected"), [("inc", [1, 5, 0, 0]), ("dec", [5, 3, 4, 5])])
 def test_wrapping_counters(name, expected, dtype):
     cells = np.array([0, 4, 5, 9], dtype)
@@ -88,14 +89,14 @@ def test_wrapping_counters(name, expected, dtype):
     assert_array_equal(cells, expected)
 
 
-@pytest.mark.parametrize("dtype", INTEGERS + FLOATS)
+@pytest.mark.parametrize("dtype", [*INTEGERS, *FLOATS, np.int8, np.float16, np.complex64])
 def test_exchange_loses_no_value(dtype):
     cell = np.zeros(1, dtype)
     seen = apply(cuda.atomic.exch, cell, range(1, 101))
     assert_array_equal(np.sort([*seen, *cell]), np.arange(101))
 
 
-@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize("dtype", [*INTEGERS, np.uint8, np.int16, np.float16, *FLOATS])
 def test_one_thread_wins_a_swap(dtype):
     @cuda.jit
     def kernel(first, grid, winners):
@@ -109,6 +110,80 @@ def test_one_thread_wins_a_swap(dtype):
     kernel[4, 32](first, grid, winners)
     assert winners.all()
     assert_array_equal(winners, [first[0], grid[1, 2]])
+
+
+def test_atomic_add_of_complex():
+    @cuda.jit
+    def kernel(total):
+        cuda.atomic.add(total, 0, 1 - 2j)
+
+    total = np.zeros(1, complex)
+    kernel[4, 32](total)
+    assert total[0] == 128 - 256j
+
+
+def test_atomic_add_of_narrow_integers():
+    @cuda.jit
+    def kernel(bins):
+        cuda.atomic.add(bins, cuda.grid(1) % 3, 1)
+
+    for dtype in (np.uint8, np.int16):
+        bins = np.zeros(3, dtype)
+        kernel[3, 32](bins)
+        assert bins.tolist() == [32] * 3
+
+
+def test_a_narrow_sum_wraps_and_carries_nothing_to_its_neighbours():
+    @cuda.jit
+    def kernel(out):
+        t, cells = cuda.threadIdx.x, cuda.shared.array(4, np.uint8)
+        if t < 4:
+            cells[t] = 0
+        cuda.syncthreads()
+        cuda.atomic.add(cells, 1, 9)
+        if t == 0:
+            cells[2] = 5
+        cuda.syncthreads()
+        if t < 4:
+            out[t] = cells[t]
+
+    out = np.zeros(4, np.uint8)
+    kernel[1, 64](out)
+    assert out.tolist() == [0, 64 * 9 % 256, 5, 0]
+
+
+def test_compare_and_swap_of_floats():
+    @cuda.jit
+    def kernel(a):
+        cuda.atomic.cas(a, 1, -1.0, 2.5)
+
+    a = np.array([4.5, -1.0, 9.25], "f4")
+    kernel[1, 4](a)
+    assert a[1] == 2.5
+
+
+@pytest.mark.parametrize("dtype", [np.float16, *FLOATS, np.complex64])
+def test_compare_and_swap_compares_bits(dtype):
+    @cuda.jit
+    def kernel(cells, expected, value):
+        i = cuda.grid(1)
+        expected[i] = cuda.atomic.cas(cells, i, expected[i], value[0])
+
+    value = 7 - 1j if dtype is np.complex64 else 7
+    cells, expected = np.array([[NAN, -0.0, 1, value], [NAN, 0.0, 2, value]], dtype)
+    kernel[1, 4](cells, expected, np.array([value], dtype))
+    assert cells.tolist() == [value, 0, 1, value]
+    assert_array_equal(expected, [NAN, 0, 1, value])
+
+
+def test_a_complex_number_across_two_words_is_not_exchanged():
+    @cuda.jit
+    def kernel(parts):
+        cuda.atomic.exch(parts[1:3].view(np.complex64), 0, 1j)
+
+    with pytest.raises(ValueError, match="multiple of 8 bytes"):
+        kernel[1, 1](cuda.to_device(np.zeros(4, np.float32)))
+        cuda.synchronize()
 
 
 def test_tuple_and_negative_indices_in_shared_and_strided_arrays():
@@ -143,7 +218,7 @@ def test_spin_lock():
 
 
 @pytest.mark.parametrize(
-    ("name", "dtype"), [("add", np.int8), ("and_", np.float32), ("inc", np.int32)]
+    ("name", "dtype"), [("exch", np.complex128), ("and_", np.float32), ("inc", np.int32)]
 )
 def test_unsupported_element_type(name, dtype):
     with pytest.raises(TypingError, match=np.dtype(dtype).name):
@@ -195,6 +270,11 @@ LOCAL_UPDATES = [
     ("dec", np.uint32),
     ("nanmin", np.float64),
     ("add", np.float16),
+    *[(name, np.int8) for name in ("add", "xor", "min", "exch", "cas")],
+    *[(name, np.uint16) for name in ("and_", "max", "inc", "dec", "cas")],
+    *[(name, np.float16) for name in ("max", "exch", "cas")],
+    ("cas", np.float64),
+    ("sub", np.complex128),
 ]
 
 

@@ -110,7 +110,9 @@ impl Current {
         bytes: u64,
         allocate: impl Fn(*mut u64, usize) -> sys::CUresult,
     ) -> Result<u64, Error> {
-        let size = bytes.clamp(1, 1 << 60) as usize; // The driver calls other sizes invalid.
+        // The driver calls other sizes invalid. An atomic update of one or two bytes accesses the
+        // whole word around them.
+        let size = bytes.clamp(1, 1 << 60).next_multiple_of(4) as usize;
         // SAFETY: Each of the driver's allocators fills its first argument.
         let attempt = || unsafe { query("allocate memory", |out| allocate(out, size)) };
         self.retry_after_release(attempt).map_err(|error| match (&error, self.memory_usage()) {

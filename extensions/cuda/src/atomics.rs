@@ -13,17 +13,18 @@ pub static ATOMICS: Extension =
 
 inventory::submit!(&ATOMICS);
 
-const UNSIGNED: &[NumberType] = &[U32, U64];
-const INTEGERS: &[NumberType] = &[I32, I64, U32, U64];
-const NUMBERS: &[NumberType] = &[I32, I64, U32, U64, F32, F64];
-const SUMMANDS: &[NumberType] = &[I32, I64, U32, U64, F16, F32, F64];
+const UNSIGNED: &[NumberType] = &[U8, U16, U32, U64];
+const INTEGERS: &[NumberType] = &[I8, I16, I32, I64, U8, U16, U32, U64];
+const REALS: &[NumberType] = &[I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64];
+/// The numbers of up to 64 bits, which one instruction can replace.
+const WORDS: &[NumberType] = &[I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, C64];
+const SUMMANDS: &[NumberType] = &[I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, C64, C128];
 
 #[derive(Clone, Copy)]
 enum Update {
     /// One instruction does it.
     Native(AtomicOp),
     Subtract,
-    Exchange,
     /// Stores the value if it stands in this relation to the element. A NaN is never stored.
     Extreme(Relation, StoredNan),
 }
@@ -35,7 +36,7 @@ enum StoredNan {
     Replaced,
 }
 
-const UPDATES: [(&str, Update, &[NumberType]); 12] = [
+const UPDATES: [(&str, Update, &[NumberType]); 11] = [
     ("cuda.atomic.add", Update::Native(AtomicOp::Add), SUMMANDS),
     ("cuda.atomic.sub", Update::Subtract, SUMMANDS),
     ("cuda.atomic.and_", Update::Native(AtomicOp::And), INTEGERS),
@@ -43,11 +44,10 @@ const UPDATES: [(&str, Update, &[NumberType]); 12] = [
     ("cuda.atomic.xor", Update::Native(AtomicOp::Xor), INTEGERS),
     ("cuda.atomic.inc", Update::Native(AtomicOp::Increment), UNSIGNED),
     ("cuda.atomic.dec", Update::Native(AtomicOp::Decrement), UNSIGNED),
-    ("cuda.atomic.exch", Update::Exchange, NUMBERS),
-    ("cuda.atomic.min", Update::Extreme(Relation::Lt, StoredNan::Kept), NUMBERS),
-    ("cuda.atomic.max", Update::Extreme(Relation::Gt, StoredNan::Kept), NUMBERS),
-    ("cuda.atomic.nanmin", Update::Extreme(Relation::Lt, StoredNan::Replaced), NUMBERS),
-    ("cuda.atomic.nanmax", Update::Extreme(Relation::Gt, StoredNan::Replaced), NUMBERS),
+    ("cuda.atomic.min", Update::Extreme(Relation::Lt, StoredNan::Kept), REALS),
+    ("cuda.atomic.max", Update::Extreme(Relation::Gt, StoredNan::Kept), REALS),
+    ("cuda.atomic.nanmin", Update::Extreme(Relation::Lt, StoredNan::Replaced), REALS),
+    ("cuda.atomic.nanmax", Update::Extreme(Relation::Gt, StoredNan::Replaced), REALS),
 ];
 
 fn install(registry: &mut Registry) {
@@ -55,19 +55,33 @@ fn install(registry: &mut Registry) {
         let typing = move |query: &Query<'_>| indexed(query.exactly::<3>()?, supported);
         registry.define([name], name, typing, move |b, call| {
             let pointer = Array::open(b, &call[0])?.pointer_at(b, &call[1])?;
-            call.returns([update.emit(b, pointer, &call[2])?])
+            // The parts of a complex number are updated one after the other.
+            let sign = call.result.require::<NumberType>()?.sign();
+            let parts = (0..).zip(&call[2].registers).map(|(position, &part)| {
+                let pointer = b.offset(pointer, position, part.scalar().bytes());
+                update.emit(b, pointer, part, sign)
+            });
+            call.returns(parts.collect::<Result<Vec<_>>>()?)
         });
     }
+    let name = "cuda.atomic.exch";
+    registry.define(
+        [name],
+        name,
+        |query| indexed(query.exactly::<3>()?, WORDS),
+        |b, call| replace(b, call, &call[1], AtomicOp::Exchange, &call[2..]),
+    );
     let name = "cuda.atomic.cas";
     registry.define(
         [name],
         name,
-        |query| indexed(query.exactly::<4>()?, INTEGERS),
-        |b, call| swap_at(b, call, &call[1]),
+        |query| indexed(query.exactly::<4>()?, WORDS),
+        |b, call| replace(b, call, &call[1], AtomicOp::CompareExchange, &call[2..]),
     );
     let name = "cuda.atomic.compare_and_swap";
     registry.define([name], name, type_swap_of_first, |b, call| {
-        swap_at(b, call, &Value::new(I64.ty(), [Register::int(Scalar::I64, 0)]))
+        let first = Value::new(I64.ty(), [Register::int(Scalar::I64, 0)]);
+        replace(b, call, &first, AtomicOp::CompareExchange, &call[1..])
     });
 }
 
@@ -91,7 +105,7 @@ fn indexed(arguments: &[Operand], supported: &[NumberType]) -> Resolved {
 
 fn type_swap_of_first(query: &Query<'_>) -> Resolved {
     let [array, _, _] = query.exactly()?;
-    let element = supported_element(array, INTEGERS)?;
+    let element = supported_element(array, WORDS)?;
     if array.require::<ArrayType>()?.ndim != 1 {
         reject!("needs an array of one dimension; cuda.atomic.cas takes an index");
     }
@@ -99,29 +113,57 @@ fn type_swap_of_first(query: &Query<'_>) -> Resolved {
     Ok(Signature::returning(element).parameters(parameters))
 }
 
-/// The call's last arguments are the expected value and the new one.
-fn swap_at(b: &mut Builder<'_>, call: &Call, index: &Value) -> Result<Value> {
+/// Exchanges an element, or compares and swaps it, as one integer of its bits.
+fn replace(
+    b: &mut Builder<'_>,
+    call: &Call,
+    index: &Value,
+    op: AtomicOp,
+    values: &[Value],
+) -> Result<Value> {
     let pointer = Array::open(b, &call[0])?.pointer_at(b, index)?;
-    let values: Vec<_> = call[call.len() - 2..].iter().map(Value::register).collect();
-    call.returns([b.atomic(AtomicOp::CompareExchange, pointer, &values)])
+    let number = *call.result.require::<NumberType>()?;
+    let part = number.scalar();
+    if number != C64 {
+        let bits: Vec<_> =
+            values.iter().map(|x| to_bits(b, x.register(), part.as_integer())).collect();
+        let old = b.atomic(op, pointer, &bits);
+        return call.returns([from_bits(b, old, part)]);
+    }
+    let address = b.cast(pointer, Sign::Unsigned, Scalar::I64);
+    let low_bits = b.and(address, 7);
+    let is_misaligned = b.compare(Relation::Ne, low_bits, 0);
+    let problem = "a complex64 can be exchanged atomically only at a multiple of 8 bytes";
+    b.raise_if(is_misaligned, "ValueError", problem);
+    let pack = |value: &Value| {
+        let [real, imag] = [0, 1].map(|i| to_bits(b, value.registers[i], Scalar::I64));
+        let high = b.int(IntOp::Shl, imag, 32);
+        b.or(real, high)
+    };
+    let bits: Vec<_> = values.iter().map(pack).collect();
+    let old = b.atomic(op, pointer, &bits);
+    let high = b.int(IntOp::ShrUnsigned, old, 32);
+    call.returns([old, high].map(|bits| from_bits(b, bits, part)))
 }
 
 impl Update {
-    fn emit(self, b: &mut Builder<'_>, pointer: Register, value: &Value) -> Result<Register> {
-        let (sign, value) = (value.ty.require::<NumberType>()?.sign(), value.register());
-        let scalar = value.scalar();
+    fn emit(
+        self,
+        b: &mut Builder<'_>,
+        pointer: Register,
+        value: Register,
+        sign: Sign,
+    ) -> Result<Register> {
         let (op, operand) = match self {
             Self::Native(op) => (op, value),
             Self::Subtract => (AtomicOp::Add, b.negate(value)),
-            Self::Exchange => (AtomicOp::Exchange, to_bits(b, value, scalar.as_integer())),
-            Self::Extreme(relation, stored_nan) if scalar.is_float() => {
+            Self::Extreme(relation, stored_nan) if value.scalar().is_float() => {
                 return float_extreme(b, pointer, value, relation, stored_nan);
             }
             Self::Extreme(Relation::Lt, _) => (AtomicOp::Min(sign), value),
             Self::Extreme(..) => (AtomicOp::Max(sign), value),
         };
-        let old = b.atomic(op, pointer, &[operand]);
-        Ok(b.bitcast(old, scalar))
+        Ok(b.atomic(op, pointer, &[operand]))
     }
 }
 
