@@ -11,6 +11,7 @@ use treadle_cuda as _;
 use treadle_datetime as _;
 use treadle_enums as _;
 use treadle_external as _;
+use treadle_linalg as _;
 use treadle_local_array as _;
 use treadle_numpy as _;
 use treadle_pointers as _;

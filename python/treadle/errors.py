@@ -94,6 +94,10 @@ def raised_in_kernel(name: str, message: str, context: str) -> BaseException:
     """The host's copy of an exception that a kernel raised."""
     text = f"{message}\n{context}" if message else context
     cls = _kernel_exceptions.get(name) or getattr(builtins, name, None)
+    if name in ("numpy.exceptions.AxisError", "numpy.linalg.LinAlgError"):
+        from pkgutil import resolve_name
+
+        cls = resolve_name(name)
     if not (isinstance(cls, type) and issubclass(cls, BaseException)):
         return RuntimeError(f"{name}: {text}")
     try:

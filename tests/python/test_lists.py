@@ -47,8 +47,11 @@ def test_results_are_pythons(define, body):
     ],
 )
 def test_list_index_is_not_taken_for_a_tuple(define, body):
-    with pytest.raises(TypingError, match="indexing by a list"):
-        cuda.jit(define(body))[1, 1](np.zeros((2, 2)), 1, 2)
+    function = define(f"{body}\nout[0] += b[-1] * 10" if "b = " in body else body)
+    found, expected = np.arange(4.0).reshape(2, 2), np.arange(4.0).reshape(2, 2)
+    function(expected, 1, 2)
+    cuda.jit(function)[1, 1](found, 1, 2)
+    assert found.tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,6 @@ fn errors() {
         ("changed_list", "items = [1, 2]\nitems[0] = n"),
         ("too_few_targets", "x, y = 1, 2, n"),
         ("complex_to_real", "a[0] = float32(1j * n)"),
-        ("sum_along_an_axis", "a[0] = a.sum(axis=0)"),
     ] {
         check_error("language", name, SIGNATURE, &source(body));
     }

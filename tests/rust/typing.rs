@@ -37,7 +37,7 @@ def kernel(a, n):
         "unknown_function",
         "
 def kernel(a, n):
-    np.linalg.inv(a)",
+    np.fft.fft(a)",
     );
     check(
         "unknown_value",

@@ -53,7 +53,7 @@ pub(crate) struct Selection {
 impl Selection {
     pub fn of(array: &ArrayType, index: &Type) -> Result<Self, Rejection> {
         if index.is::<ListType>() {
-            reject!("indexing by a list is not supported; write a[i, j] for one element, or loop");
+            reject!("a list as an index must hold integers or booleans; a[i, j] is one element");
         }
         let (mut steps, mut ellipsis) = (vec![], None);
         for (part, ty) in parts(index).iter().enumerate() {

@@ -63,7 +63,10 @@ fn array(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
         let (result, all) = (empty(c, &shape, &element)?, c.constant(Constant::Ellipsis)?);
         return c.call(names::SETITEM, &[&result, &all, &source]).map(|_| result);
     }
-    source.ty.require::<TupleType>()?;
+    if source.ty.require::<TupleType>()?.0.iter().any(|item| item.is::<ArrayType>()) {
+        let stacked = c.call("numpy.stack", &[&source])?;
+        return c.call("numpy.asarray", &[&stacked, &dtype]);
+    }
     let (mut extents, mut leaves) = (vec![], vec![source]);
     while let Some(TupleType(first)) = leaves.first().and_then(|leaf| leaf.ty.get()) {
         let length = first.len();
@@ -76,7 +79,7 @@ fn array(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
     let first = leaves.first().map_or(NumberType::F64.ty(), |leaf| leaf.ty.clone());
     let own = leaves.iter().try_fold(first, |ty, leaf| c.unify(&ty, &leaf.ty))?;
     if own.is::<ArrayType>() {
-        reject!("cannot stack arrays; make the result with numpy.empty and assign its rows");
+        reject!("cannot stack arrays that are nested in several lists; use numpy.stack");
     }
     let (shape, element) = (c.tuple(&extents)?, element(c, &dtype, &own)?);
     let result = empty(c, &shape, &element)?;

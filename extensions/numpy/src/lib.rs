@@ -1,18 +1,33 @@
-//! NumPy in one thread: ufuncs on scalars and arrays, reductions of whole arrays, and the limits of
-//! number types.
+//! NumPy in one thread: ufuncs, reductions, sorting, advanced indexing, and the functions that
+//! make, join and view arrays. Most of those on arrays are [`routine`]s.
 
+mod advanced_indexing;
+mod axis_reductions;
+mod calculus;
 mod creation;
 mod elementwise;
 mod flat;
 mod indices;
+mod joining;
 mod limits;
+mod patterns;
+mod predicates;
+mod quantiles;
 mod reductions;
+pub mod routine;
+mod selection;
+mod sets;
+mod sorting;
+mod statistics;
 mod ufuncs;
+mod views;
 
 use std::f64::consts;
 
 use treadle_array::arguments::element_type;
 use treadle_core::prelude::*;
+
+pub use sorting::sorting_network;
 
 /// The extension.
 pub static NUMPY: Extension = Extension {
@@ -43,4 +58,16 @@ fn install(registry: &mut Registry) {
     indices::install(registry);
     reductions::install(registry);
     limits::install(registry);
+    advanced_indexing::install(registry);
+    axis_reductions::install(registry);
+    calculus::install(registry);
+    joining::install(registry);
+    patterns::install(registry);
+    predicates::install(registry);
+    quantiles::install(registry);
+    selection::install(registry);
+    sets::install(registry);
+    sorting::install(registry);
+    statistics::install(registry);
+    views::install(registry);
 }

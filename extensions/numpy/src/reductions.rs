@@ -46,9 +46,9 @@ pub(crate) fn install(registry: &mut Registry) {
     }
     for (name, skips_nan) in [("var", false), ("var", true), ("std", false), ("std", true)] {
         let spread = define(registry, name, skips_nan, move |c, arguments| {
-            let [array, axis, .., lost_freedom] = exactly::<5>(arguments)?;
+            let [array, .., lost_freedom] = exactly::<5>(arguments)?;
             if !arguments[1..4].iter().all(|argument| argument.ty.is_none()) {
-                reject!("reduces a whole array, so axis ({}), dtype and out must be None", axis.ty);
+                return Err(Rejection::Mismatch("whole array", array.ty));
             }
             let variance = Elements::of(array, skips_nan)?.variance(c, &lost_freedom)?;
             if name == "std" { c.call("math.sqrt", &[&variance]) } else { Ok(variance) }
