@@ -1,7 +1,7 @@
 """A quick set of generated kernels. `generated/__main__.py` runs any number."""
 
 import pytest
-from generated import compare, nonsense
+from generated import arrays, compare, nonsense
 from generated.__main__ import across_back_ends
 
 DIVIDES_IN_128_BITS = 8622  # Once LLVM has put one of its loops in closed form.
@@ -16,6 +16,11 @@ def test_a_kernel_agrees_with_the_reference(seed):
 @pytest.mark.parametrize("seed", [DIVIDES_IN_128_BITS, *MEET_FAULTS_OF_PTXAS])
 def test_a_kernel_that_once_failed(seed):
     assert compare.on_treadle(seed, hazards=False, variants=False)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 4, 5, 7, 8, 9])
+def test_an_array_program_agrees_with_numpy(seed):
+    assert arrays.on_treadle(seed)
 
 
 def test_the_back_ends_give_the_same_bits():

@@ -10,13 +10,14 @@ import time
 
 from treadle import cuda
 
-from . import compare, nonsense
+from . import arrays, compare, nonsense
 from .bits import assert_same_launches
 from .programs import Program
 
 CHECKS = {
     "results": compare.on_treadle,
     "reference": compare.on_numba,
+    "arrays": arrays.on_treadle,
     "calls": nonsense.calls,
     "mutants": nonsense.mutant,
 }
@@ -53,7 +54,10 @@ def main():
     parser.add_argument("--check", choices=CHECKS, default="results")
     options = parser.parse_args()
     if options.stop is None:
-        print(Program(options.start, portable=options.check == "reference").source)
+        if options.check == "arrays":
+            print(arrays.ArrayProgram(options.start).source)
+        else:
+            print(Program(options.start, portable=options.check == "reference").source)
         return 0
     seeds, counts, started = range(options.start, options.stop), collections.Counter(), time.time()
     if options.check == "results" and cuda.get_current_device().is_gpu:
