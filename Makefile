@@ -7,20 +7,21 @@ export CARGO_TARGET_DIR ?= $(CURDIR)/target
 export PYO3_PYTHON := $(VIRTUAL_ENV)/bin/python
 PIP := .venv/bin/python -m pip install --quiet
 SOURCES := Cargo.toml Cargo.lock pyproject.toml $(shell \
-	find ir frontend runtime artifact core passes extensions backends jit python -type f -not -name '*.pyc')
+	find ir frontend runtime artifact core passes plugin extensions backends jit python -type f -not -name '*.pyc')
 
 EXAMPLES := --manifest-path examples/Cargo.toml
-NO_LLVM = treadle-passes $(shell sed -n 's/^name = "\(.*\)"/\1/p' extensions/*/Cargo.toml)
+NO_LLVM = treadle-passes treadle-plugin $(shell sed -n 's/^name = "\(.*\)"/\1/p' extensions/*/Cargo.toml)
+PLUGINS := examples/dual examples/planar
 DUAL := $(CARGO_TARGET_DIR)/treadle-dual
 
-.PHONY: demo test test-project test-examples lint compat wheel install bench mlir
+.PHONY: demo test test-project test-examples lint compat wheel plugins install bench mlir
 
 demo: install
 	.venv/bin/python examples/demo.py
 
 test: test-project test-examples
 
-test-project: install .venv/.tools
+test-project: install .venv/.tools plugins dist/probe/libprobe.so
 	cargo test --release --locked --workspace
 	.venv/bin/python -m pytest -q
 
@@ -53,6 +54,8 @@ bench: install .venv/.tools
 
 wheel: dist/.built
 
+plugins: dist/plugins/.built
+
 install: .venv/.installed
 
 mlir:
@@ -62,6 +65,19 @@ dist/.built: $(SOURCES) | .venv/.created mlir
 	rm -f dist/treadle-*.whl
 	.venv/bin/maturin build --release --locked --out dist
 	touch $@
+
+# Each is built by itself, as its author would, so none has the feature that needs LLVM.
+dist/plugins/.built: $(SOURCES) $(shell find $(PLUGINS) -type f -not -name '*.pyc') | .venv/.created
+	rm -rf dist/plugins
+	$(PIP) cffi
+	for each in $(PLUGINS); do \
+		.venv/bin/maturin build --release --locked -m $$each/Cargo.toml --out dist/plugins || exit; \
+	done
+	touch $@
+
+dist/probe/libprobe.so: $(SOURCES) tests/plugin/Cargo.toml tests/plugin/src/lib.rs
+	cargo build --release --locked --config profile.release.opt-level=1 -p probe $(EXAMPLES)
+	install -D $(CARGO_TARGET_DIR)/release/libprobe.so $@
 
 .venv/.installed: dist/.built .venv/.created
 	$(PIP) --force-reinstall --no-deps dist/treadle-*.whl

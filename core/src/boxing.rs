@@ -6,10 +6,10 @@
 
 use treadle_ir::Constant;
 use treadle_runtime::passing::{Casting, Passing};
-use treadle_runtime::{Arguments, DType, HostValue, word_of};
+use treadle_runtime::{Arguments, DType, ElementRef, HostValue, word_of};
 
 use crate::registry::{Entry, catch_panic};
-use crate::{ClassType, Compiler, ConstantType, Type};
+use crate::{ClassType, Compiler, ConstantType, MemberLayout, Type};
 
 /// How the values of one family of types cross between host and device.
 pub trait Boxing: Send + Sync + 'static {
@@ -49,18 +49,22 @@ pub trait Boxing: Send + Sync + 'static {
         self.passing(compiler, ty)?.unbox(value, Casting::Unsafe, out)
     }
 
+    /// Whether every value that is just as a type's [`passing`](Self::passing) describes has that type:
+    /// a record of that class whose fields have the types of the model's members, or an
+    /// [`ElementRef`] of that dtype in host memory. Such values then get a shortcut by default, and a
+    /// repeated launch runs none of the extension's code for them.
+    fn is_typed_by_passing(&self) -> bool {
+        false
+    }
+
     /// A quicker way to pass values of the type `own` as a `ty`, if there is one.
     ///
     /// By default there is one for a type that is passed as a [`Passing::Scalar`] of a dtype that is
-    /// its own: a [`HostValue::Scalar`] of that dtype is taken to have the type.
+    /// its own: a [`HostValue::Scalar`] of that dtype is taken to have the type. See also
+    /// [`is_typed_by_passing`](Self::is_typed_by_passing).
     fn shortcut(&self, compiler: &Compiler, own: &Type, ty: &Type) -> Option<Shortcut> {
         let passing = (own == ty).then(|| self.passing(compiler, ty).ok())??;
-        let Passing::Scalar(dtype) = passing.clone() else { return None };
-        compiler.type_of_dtype(&dtype).ok().filter(|found| found == own)?;
-        Some(Box::new(move |value, out| {
-            matches!(value, HostValue::Scalar(given, _) if *given == dtype)
-                && passing.unbox(value, Casting::Unsafe, out).is_ok()
-        }))
+        compiler.shortcut_by(passing, ty, self.is_typed_by_passing())
     }
 
     /// The host value with these scalars.
@@ -110,13 +114,9 @@ impl Compiler {
     }
 
     fn boxing(&self, ty: &Type) -> Result<&Entry<dyn Boxing>, String> {
-        let family = ty.family();
-        let own = self.registry.boxings.iter().filter(|(other, _)| *other == family);
-        let winner = self
-            .registry
-            .break_tie(own.clone().map(|(_, e)| &e.extension), || format!("boxing of {ty}"));
-        let winner = winner.map_err(|clash| clash.message.clone())?;
-        let entry = winner.and_then(|index| own.clone().nth(index)).map(|(_, entry)| entry);
+        let entry =
+            self.registry.for_family(&self.registry.boxings, ty, || format!("boxing of {ty}"));
+        let entry = entry.map_err(|clash| clash.message.clone())?;
         entry.ok_or_else(|| format!("a value of type {ty} cannot be passed to a kernel"))
     }
 
@@ -165,6 +165,48 @@ impl Compiler {
             Ok((member.name.to_string(), passing))
         });
         Ok(Passing::Struct { class: class.into(), fields: fields.collect::<Result<_, String>>()? })
+    }
+
+    /// The default of [`Boxing::shortcut`], for values whose own type is `ty`.
+    #[doc(hidden)]
+    pub fn shortcut_by(
+        &self,
+        passing: Passing,
+        ty: &Type,
+        is_typed_by_it: bool,
+    ) -> Option<Shortcut> {
+        match passing.clone() {
+            Passing::Scalar(dtype) => {
+                self.type_of_dtype(&dtype).ok().filter(|found| found == ty)?;
+                Some(Box::new(move |value, out| {
+                    let fits = match (value, value.downcast()) {
+                        (HostValue::Scalar(given, _), _) => *given == dtype,
+                        (_, Some(ElementRef(given))) if is_typed_by_it => {
+                            given.dtype == dtype && given.residence.is_host()
+                        }
+                        _ => false,
+                    };
+                    fits && passing.unbox(value, Casting::Unsafe, out).is_ok()
+                }))
+            }
+            Passing::Struct { class, fields } if is_typed_by_it => {
+                let of_member = |member: &MemberLayout| {
+                    let ty = std::slice::from_ref(member.ty.as_ref()?);
+                    self.shortcuts(ty, ty)
+                };
+                let members = self.layout(ty).ok()?.members;
+                let each: Vec<_> = members.iter().map(of_member).collect::<Option<_>>()?;
+                (each.len() == fields.len()).then(|| -> Shortcut {
+                    Box::new(move |value, out| {
+                        let HostValue::Record(record) = value else { return false };
+                        let values = record.fields.iter().map(|(_, own)| std::slice::from_ref(own));
+                        record.is_a(&class, fields.iter().map(|(name, _)| &**name))
+                            && each.iter().zip(values).all(|(unbox, value)| unbox(value, out))
+                    })
+                })
+            }
+            _ => None,
+        }
     }
 
     /// The [`Shortcut`] that passes a list of values of their `own` types as some `types`, if each

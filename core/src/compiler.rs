@@ -20,10 +20,10 @@ use crate::{
 pub struct Compiler {
     pub(crate) registry: Arc<Registry>,
     /// The name and version of each extension.
-    extensions: Vec<(Name, Name)>,
+    pub(crate) extensions: Vec<(Name, Name)>,
     /// The registered options that have been set.
     pub(crate) options: BTreeMap<Name, Constant>,
-    verifies_each_pass: bool,
+    pub(crate) verifies_each_pass: bool,
 }
 
 /// What one extension has registered.
@@ -47,12 +47,7 @@ impl Compiler {
     /// A compiler with these extensions, in whatever order they are given, and the
     /// [default](DefaultExtension) ones.
     pub fn new<'a>(extensions: impl IntoIterator<Item = &'a Extension>) -> Result<Self> {
-        let mut compiler = Self {
-            registry: Arc::default(),
-            extensions: vec![],
-            options: BTreeMap::new(),
-            verifies_each_pass: false,
-        };
+        let mut compiler = Self::empty();
         compiler.install("core", env!("CARGO_PKG_VERSION"), |registry| {
             registry.model(|_: &ConstantType| Ok(Model::new()));
             registry.model(|_: &ClassType| Ok(Model::new()));
@@ -69,6 +64,11 @@ impl Compiler {
             compiler.install(extension.name, extension.version, extension.install)?;
         }
         Ok(compiler)
+    }
+
+    pub(crate) fn empty() -> Self {
+        let (registry, extensions, options, verifies_each_pass) = Default::default();
+        Self { registry, extensions, options, verifies_each_pass }
     }
 
     /// A compiler with every extension linked into the program.
@@ -118,6 +118,11 @@ impl Compiler {
         self.extensions.iter().map(|(name, _)| &**name)
     }
 
+    /// The version of the extension with a name, if it has one.
+    pub fn extension_version(&self, name: &str) -> Option<&str> {
+        self.extensions.iter().find(|(other, _)| **other == *name).map(|(_, version)| &**version)
+    }
+
     /// What each extension has registered.
     pub fn registrations(&self) -> Vec<Registration> {
         let registry = &self.registry;
@@ -132,7 +137,7 @@ impl Compiler {
                 version: version.clone(),
                 templates: templates.map(|(function, _)| function.clone()).collect(),
                 lowerings: lowerings.map(|((operation, _), _)| operation.clone()).collect(),
-                models: registry.models.values().flatten().filter(|e| e.extension == *name).count(),
+                models: registry.models.iter().filter(|(_, e)| e.extension == *name).count(),
                 boxings: registry.boxings.iter().filter(|(_, e)| e.extension == *name).count(),
             }
         };

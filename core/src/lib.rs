@@ -17,6 +17,8 @@
 //! back ends use, needs LLVM.
 
 pub mod analysis;
+#[doc(hidden)]
+pub mod boundary;
 mod boxing;
 mod compiler;
 pub mod draft;

@@ -19,10 +19,27 @@ pub struct Model {
     storage: Option<Arc<dyn Storage>>,
 }
 
+/// A member of a model.
 #[derive(Clone)]
-enum Member {
+pub enum Member {
+    /// A bare register.
     Register(RegisterType, Role),
+    /// A value of another type.
     Value(Type),
+}
+
+/// The members, the alignment and the storage of a model.
+pub type ModelParts = (Vec<(Name, Member)>, u64, Option<Arc<dyn Storage>>);
+
+#[doc(hidden)]
+impl Model {
+    pub fn into_parts(self) -> ModelParts {
+        (self.members, self.align, self.storage)
+    }
+
+    pub fn from_parts((members, align, storage): ModelParts) -> Self {
+        Self { members, align, storage }
+    }
 }
 
 impl Model {
@@ -180,16 +197,25 @@ impl Compiler {
         self.layout_within(ty, limits::VALUE_DEPTH, &mut 0)
     }
 
+    /// The registered model of a type.
+    #[doc(hidden)]
+    pub fn model(&self, ty: &Type) -> Result<Model> {
+        Ok(self.model_and_extension(ty)?.0)
+    }
+
+    fn model_and_extension(&self, ty: &Type) -> Result<(Model, &Name)> {
+        let registry = &self.registry;
+        let entry = registry.for_family(&registry.models, ty, || format!("a model of {ty}"))?;
+        let missing = || Diagnostic::new(ErrorKind::Extension, format!("{ty} has no data model"));
+        let entry = entry.ok_or_else(missing)?;
+        Ok((entry.run(|model| model(ty))??, &entry.extension))
+    }
+
     /// `members` counts those met so far, at all depths.
     fn layout_within(&self, ty: &Type, depth: usize, members: &mut usize) -> Result<Layout> {
         let too_deep = || limits::exceeded("values nest too deep", limits::VALUE_DEPTH);
         let depth = depth.checked_sub(1).ok_or_else(too_deep)?;
-        let entry = self
-            .registry
-            .winner(self.registry.models.get(&ty.family()), || format!("a model of {ty}"))?;
-        let missing = || Diagnostic::new(ErrorKind::Extension, format!("{ty} has no data model"));
-        let entry = entry.ok_or_else(missing)?;
-        let model = entry.run(|model| model(ty))??;
+        let (model, extension) = self.model_and_extension(ty)?;
         *members += model.members.len();
         if *members > limits::MEMBERS_OF_A_VALUE {
             return Err(limits::exceeded(
@@ -234,8 +260,8 @@ impl Compiler {
         }
         layout.size = layout.size.next_multiple_of(layout.align);
         if let Some(storage) = model.storage {
-            (layout.size, layout.align) = guard(&entry.extension, || storage.size_and_align())?;
-            layout.storage = Some(Arc::new(GuardedStorage(entry.extension.clone(), storage)));
+            (layout.size, layout.align) = guard(extension, || storage.size_and_align())?;
+            layout.storage = Some(Arc::new(GuardedStorage(extension.clone(), storage)));
         }
         if !layout.align.is_power_of_two() {
             let problem = format!("the alignment of {ty}, {}, is not a power of two", layout.align);

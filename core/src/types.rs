@@ -11,6 +11,7 @@ use treadle_ir::{Constant, Foreign};
 use treadle_runtime::{HostObject, HostValue};
 
 use crate::Rejection;
+use crate::boundary::ForeignType;
 
 /// A family of types, such as arrays. Its fields are the parameters of a type.
 ///
@@ -50,6 +51,11 @@ pub trait Compare {
 
     /// A hash of the Rust type and the value.
     fn digest(&self) -> u64;
+
+    /// The path of the Rust type.
+    fn rust_name(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
 }
 
 impl<T: Any + Eq + Hash> Compare for T {
@@ -76,6 +82,14 @@ impl<T: TypeKind> From<T> for Type {
 }
 
 impl Type {
+    pub(crate) fn of_kind(kind: Arc<dyn TypeKind>) -> Self {
+        Self { digest: (*kind).digest(), kind }
+    }
+
+    pub(crate) fn kind(&self) -> &dyn TypeKind {
+        &*self.kind
+    }
+
     /// The type of `None`.
     pub fn none() -> Self {
         ConstantType(Constant::None).into()
@@ -126,6 +140,12 @@ impl Type {
         self.kind.unaligned().unwrap_or_else(|| self.clone())
     }
 
+    /// The name under which its family is serialised, such as `range`.
+    pub fn family_name(&self) -> String {
+        let own = || self.kind.typetag_name().into();
+        self.get::<ForeignType>().and_then(|ty| ty.description.family_name()).unwrap_or_else(own)
+    }
+
     pub(crate) fn family(&self) -> TypeId {
         (&*self.kind as &dyn Any).type_id()
     }
@@ -170,14 +190,21 @@ impl fmt::Debug for Type {
 
 impl Serialize for Type {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (*self.kind).serialize(serializer)
+        match self.as_part() {
+            Some(index) => index.serialize(serializer),
+            None => (*self.kind).serialize(serializer),
+        }
     }
 }
 
 impl<'de> Deserialize<'de> for Type {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let kind: Arc<dyn TypeKind> = Box::<dyn TypeKind>::deserialize(deserializer)?.into();
-        Ok(Self { digest: (*kind).digest(), kind })
+        if Self::is_parsing_description() {
+            let part = Self::part(usize::deserialize(deserializer)?);
+            return part.ok_or_else(|| serde::de::Error::custom("a part of the type is missing"));
+        }
+        let ty = Self::of_kind(Box::<dyn TypeKind>::deserialize(deserializer)?.into());
+        Ok(ty.get().cloned().map_or(ty, ForeignType::resolve))
     }
 }
 

@@ -1,12 +1,12 @@
 //! Functions, blocks and instructions.
 
 use petgraph::graph::{DiGraph, NodeIndex};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Constant, Deferred, Diagnostic, Name, Span};
 
 /// The result of an instruction, or a block parameter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Value(pub(crate) u32);
 
 impl Value {
@@ -17,7 +17,7 @@ impl Value {
 }
 
 /// A basic block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Block(pub(crate) u32);
 
 impl Block {

@@ -4,6 +4,7 @@
 //! of them later need not report a bad value itself.
 
 use std::num::NonZero;
+use std::path::PathBuf;
 
 use treadle_runtime::Error;
 
@@ -51,6 +52,14 @@ const CPU_THREADS: Variable<NonZero<usize>> = Variable {
     expected: "a positive whole number",
     parse: |text| text.parse().ok(),
 };
+
+/// The paths of the plugins that Python and the command line load, separated by colons.
+pub(crate) const PLUGINS: &str = "TREADLE_PLUGINS";
+
+pub(crate) fn plugins() -> Vec<PathBuf> {
+    let paths = std::env::var_os(PLUGINS).unwrap_or_default();
+    std::env::split_paths(&paths).filter(|path| !path.as_os_str().is_empty()).collect()
+}
 
 const fn switch(name: &'static str) -> Variable<bool> {
     let parse = |text: &str| match text {

@@ -56,6 +56,7 @@ pub use treadle_core::runtime::{
 pub use treadle_core::{Compiler, Options, Platform, Specialization, Target, Type};
 pub use treadle_cpu::CpuTarget;
 pub use treadle_nvptx::NvptxTarget;
+pub use treadle_plugin::Plugin;
 pub use {
     treadle_array as array, treadle_builtins as builtins, treadle_core as core, treadle_cpu as cpu,
     treadle_cuda as cuda, treadle_driver as driver, treadle_external as external,

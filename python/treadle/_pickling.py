@@ -14,7 +14,7 @@ import sys
 import weakref
 from typing import Any
 
-from treadle import _registry
+from treadle import _native, _registry
 
 _live: weakref.WeakValueDictionary[bytes, Portable] = weakref.WeakValueDictionary()
 
@@ -63,10 +63,9 @@ def _dumps(root: Portable) -> bytes:
 
     extensions = list(_registry.defined.values())
     modules = sorted({own.module for own in extensions if own.is_importable})
+    needs = [_Plugins(), *(_Import(name) for name in modules)]
     stream = io.BytesIO()
-    Pickler(stream).dump(
-        ([_Import(name) for name in modules], [e for e in extensions if not e.is_importable], root)
-    )
+    Pickler(stream).dump((needs, [e for e in extensions if not e.is_importable], root))
     return stream.getvalue()
 
 
@@ -84,6 +83,20 @@ def _import_if_present(module: str) -> None:
         importlib.import_module(module)
     except ImportError:
         return
+
+
+class _Plugins:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_if_present, (dict(_registry.plugins),)
+
+
+def _load_if_present(plugins: dict[str, list[str]]) -> None:
+    """Load the plugins that are not installed there, if the same paths lead to them."""
+    if plugins:
+        _registry.discover()
+        known = set(_native.standard_extensions())
+        missing = (path for path, names in plugins.items() if not known.issuperset(names))
+        _registry.load_plugins(filter(os.path.exists, missing))
 
 
 def _blank(cls: type[Portable]) -> Portable:

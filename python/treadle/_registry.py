@@ -1,4 +1,4 @@
-"""The extensions written in Python that are in force, and the discovery of installed ones."""
+"""The plugins and Python extensions that are in force, and the discovery of installed ones."""
 
 from __future__ import annotations
 
@@ -6,13 +6,14 @@ import os
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from treadle import _native
-from treadle.errors import TreadleWarning
+from treadle.errors import ExtensionError, TreadleWarning
 
 ENTRY_POINT_GROUP = "treadle.extensions"
+PLUGINS_VARIABLE = "TREADLE_PLUGINS"
 
 
 class Installable(Protocol):
@@ -35,9 +36,13 @@ class Families(Installable, Protocol):
 defined: dict[str, Any] = {}
 """Each `extending.Extension` that is in force, by name."""
 
+plugins: dict[str, list[str]] = {}
+"""The names of the extensions of each plugin that is in force, by the path of its library."""
+
 _families: Callable[[], Families]
 _discovered = False
 _discovering: set[int] = set()
+_visited: set[tuple[int, str]] = set()
 
 
 def read_families_from(provider: Callable[[], Families]) -> None:
@@ -71,8 +76,36 @@ def record_type(name: str | None) -> type | None:
     return families().record_type(name) if defined and name else None
 
 
+def load_plugins(paths: Iterable[str | os.PathLike[str]]) -> None:
+    """Put the extensions of some plugins in force, or else raise and change nothing."""
+    libraries = dict.fromkeys(map(_library_at, paths))
+    new = {path: _native.Plugin(path) for path in libraries if path not in plugins}
+    if not new:
+        return
+    known = {*_native.standard_extensions(), *(n for own in new.values() for n in own.extensions)}
+    for path, plugin in new.items():
+        if taken := sorted(defined.keys() & plugin.extensions):
+            problem = f"an extension written in Python is named '{taken[0]}' too"
+            raise ExtensionError(f"cannot load the plugin {path}: {problem}")
+    if any(not known.issuperset(plugin.requirements) for plugin in new.values()):
+        _load_entry_points()
+    _native.install_plugins(list(new.values()))
+    plugins.update((path, plugin.extensions) for path, plugin in new.items())
+
+
+def _library_at(path: str | os.PathLike[str]) -> str:
+    place = os.path.abspath(path)
+    if not os.path.isdir(place):
+        return place
+    found = [name for name in os.listdir(place) if name.endswith(".so")]
+    if len(found) != 1:
+        problem = f"the folder has {len(found)} shared libraries, and must have one"
+        raise ExtensionError(f"cannot load the plugin {place}: {problem}")
+    return os.path.join(place, found[0])
+
+
 def discover() -> None:
-    """Import the extensions that installed packages declare, once.
+    """Import the extensions that installed packages declare, and load `TREADLE_PLUGINS`, once.
 
     One of them may compile as it is imported, so no lock is held; a second thread waits in the
     import system instead.
@@ -85,6 +118,7 @@ def discover() -> None:
     try:
         if any(map(_may_declare_extensions, sys.path)):
             _load_entry_points()
+        load_plugins(filter(None, os.environ.get(PLUGINS_VARIABLE, "").split(os.pathsep)))
         _discovered = True
     finally:
         _discovering.discard(thread)
@@ -108,9 +142,14 @@ def _may_declare_extensions(place: str) -> bool:
 
 
 def _load_entry_points() -> None:
+    """A plugin that requires another comes here again, so a thread visits each only once."""
     from importlib.metadata import entry_points
 
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
+        visit = threading.get_ident(), f"{entry_point.name} = {entry_point.value}"
+        if _discovered or visit in _visited:
+            continue
+        _visited.add(visit)
         try:
             loaded = entry_point.load()
             if callable(loaded):

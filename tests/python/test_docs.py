@@ -1,4 +1,4 @@
-"""Every code block of the README and of `docs/`.
+"""Every code block of the README and of `docs/`, but for those that `test_tutorials.py` runs.
 
 | Language | What is done with it |
 |---|---|
@@ -23,6 +23,7 @@ import pytest
 from programs import ROOT, python
 
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+TUTORIALS = sorted(ROOT.glob("docs/tutorial-*.md"))
 FENCED = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 FILE_NAME = re.compile(r"# (\w+\.py)\n")
 
@@ -34,7 +35,7 @@ class Block(NamedTuple):
 
 
 def blocks():
-    for page in PAGES:
+    for page in (page for page in PAGES if page not in TUTORIALS):
         text, files = page.read_text(), {}
         for found in FENCED.finditer(text):
             code, line = textwrap.dedent(found[3]), text.count("\n", 0, found.start()) + 1

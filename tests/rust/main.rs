@@ -17,6 +17,7 @@ mod launch_extensions;
 mod layers;
 mod mlir_text;
 mod passes;
+mod plugins;
 mod pointers;
 mod ptx;
 mod ptxas;

@@ -102,6 +102,11 @@ impl Writer {
 
     /// The address of static memory. Equal constants, and all dynamic shared memory, are one.
     pub fn global(&mut self, global: Global) -> Register {
+        let index = self.intern_global(global);
+        self.push_one(OpKind::Address(index), &[], Scalar::Pointer)
+    }
+
+    pub(super) fn intern_global(&mut self, global: Global) -> usize {
         let globals = &mut self.draft.globals;
         let shareable = !matches!(global.contents, GlobalContents::Shared(_));
         let known = globals.iter().position(|other| shareable && other.contents == global.contents);
@@ -110,11 +115,14 @@ impl Writer {
             globals.len() - 1
         });
         globals[index].align = globals[index].align.max(global.align);
-        self.push_one(OpKind::Address(index), &[], Scalar::Pointer)
+        index
     }
 
     /// Asks for a GPU's constant memory for what a pointer points into, if that is a constant global.
     pub fn prefer_constant_bank(&mut self, mut pointer: Register) {
+        if let Some(requests) = &mut self.bank_requests {
+            return requests.push(pointer);
+        }
         loop {
             let found = self.function().ops().find(|op| op.results.contains(&pointer));
             let Some(op) = found else { return };

@@ -14,6 +14,7 @@ mod cfg;
 mod control;
 mod declaration;
 mod fold;
+pub(crate) mod fragment;
 mod memory;
 mod op;
 mod origins;

@@ -27,8 +27,8 @@ pub(crate) const MLIR_CALL: &str = "treadle.mlir_call";
 pub(crate) const EXPANDED: &str = "treadle.expanded";
 
 const PARAMETER: &str = "treadle.parameter";
-const LAUNCH: &str = "treadle.launch";
-const LINK: &str = "treadle.link";
+pub(super) const LAUNCH: &str = "treadle.launch";
+pub(super) const LINK: &str = "treadle.link";
 const MLIR_PASSES: &str = "treadle.mlir_passes";
 
 /// Something that holds for every launch of a kernel.
@@ -120,6 +120,17 @@ impl Draft {
     /// [`LaunchPlan::parameters`](treadle_runtime::LaunchPlan::parameters), in this order.
     pub fn hidden_parameters(&self) -> impl Iterator<Item = String> {
         self.records(PARAMETER)
+    }
+
+    /// An allocation that only this draft and its clones share, if it has hidden parameters. It lets
+    /// a launch recognise a finished draft without reading it.
+    #[doc(hidden)]
+    pub fn identity(&self) -> Option<&Arc<str>> {
+        let attributes = &self.functions.first()?.attributes;
+        attributes.iter().find_map(|(name, value)| match value {
+            Attribute::Str(text) if **name == *PARAMETER => Some(text),
+            _ => None,
+        })
     }
 
     /// What [`Writer::set_launch_attribute`] has set.

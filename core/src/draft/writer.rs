@@ -28,13 +28,15 @@ pub struct Writer {
     mistake: Option<String>,
     /// Where registered ops and hidden parameters are looked up. A back end's writer has none.
     pub(super) compiler: Option<Compiler>,
+    /// In a fragment, the pointers given to `prefer_constant_bank`, which needs the whole draft.
+    pub(super) bank_requests: Option<Vec<Register>>,
 }
 
 impl Writer {
     /// A writer at the entry of the draft's first function, if it has one.
     pub fn new(draft: Draft) -> Self {
-        let (block, origin, definitions) = Default::default();
-        Self { draft, function: 0, block, origin, definitions, mistake: None, compiler: None }
+        let (block, origin, definitions, mistake, compiler, bank_requests) = Default::default();
+        Self { draft, function: 0, block, origin, definitions, mistake, compiler, bank_requests }
     }
 
     /// A writer that knows the ops and hidden parameters registered with a compiler.
@@ -149,9 +151,7 @@ impl Writer {
             return smallvec![folded];
         }
         let results: Registers = results.iter().map(|&ty| self.register_of(ty)).collect();
-        if matches!(kind, OpKind::Convert(_) | OpKind::Int(IntOp::Add, _)) {
-            self.definitions.insert(results[0], (kind.clone(), operands.into()));
-        }
+        self.note_definition(&kind, operands, &results);
         let at_entry = matches!(
             kind,
             OpKind::Geometry(..)
@@ -164,6 +164,17 @@ impl Writer {
             Op { kind, operands: operands.into(), results: results.clone(), origin: self.origin };
         self.blocks()[block].ops.push(op);
         results
+    }
+
+    pub(super) fn note_definition(
+        &mut self,
+        kind: &OpKind,
+        operands: &[Register],
+        results: &[Register],
+    ) {
+        if matches!(kind, OpKind::Convert(_) | OpKind::Int(IntOp::Add, _)) {
+            self.definitions.insert(results[0], (kind.clone(), operands.into()));
+        }
     }
 
     /// Appends an op again, with new registers for its results.

@@ -7,6 +7,7 @@ use treadle_ir::{Diagnostic, ErrorKind};
 use treadle_runtime::{Access, Arguments, CapturedArray, HostArray, HostValue, Owner, Residence};
 
 use super::{Builder, Value};
+use crate::boundary::Step;
 use crate::draft::{Global, GlobalContents, Register};
 use crate::{Result, Type, limits};
 
@@ -41,6 +42,9 @@ impl Builder<'_> {
     /// A host value as a constant. Host arrays in it are copied into the code; a device array stays
     /// where it is, and the kernel keeps it alive.
     pub fn host_value(&mut self, ty: &Type, value: &HostValue) -> Result<Value> {
+        if let Some(host) = self.typing.host {
+            return host.lower(self, Step::HostValue(ty.clone(), value.clone()));
+        }
         let snapshot = self.snapshot(ty, value)?;
         self.embed(ty, &snapshot)
     }

@@ -23,9 +23,8 @@ pub(crate) fn kernel(
 ) -> Result<Writer> {
     let mut draft = Draft { options: typing.options.clone(), specialization, ..Draft::default() };
     (draft.plan.name, draft.plan.entry) = (root.ir.name.to_string(), symbol_for(&root.ir.name));
-    let (extension, origins, layouts, subroutines) = Default::default();
     let (writer, span) = (Writer::with_compiler(draft, typing.compiler), root.ir.span.clone());
-    let mut builder = Builder { writer, typing, span, extension, origins, layouts, subroutines };
+    let mut builder = Builder::new(writer, typing, span, None);
     builder.locate(&root.ir.span, None);
     builder.entry(root, types).map_err(|error| error.at(&root.ir.span))?;
     Ok(builder.writer)

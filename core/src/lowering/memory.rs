@@ -3,6 +3,7 @@
 use treadle_runtime::{Hidden, Scalar, Space};
 
 use super::{Builder, Place, Value};
+use crate::boundary::Step;
 use crate::draft::{
     AllocationSite, Global, GlobalContents, MemoryAccess, OpKind, Register, Registers,
 };
@@ -42,6 +43,9 @@ impl Builder<'_> {
         ty: &Type,
         align: Option<u64>,
     ) -> Result<Value> {
+        if let Some(host) = self.typing.host {
+            return host.lower(self, Step::Load(pointer, ty.clone(), align));
+        }
         let layout = self.layout(ty)?;
         let align = align.unwrap_or(layout.align).max(1);
         if let Some(storage) = &layout.storage {
@@ -69,6 +73,9 @@ impl Builder<'_> {
         value: &Value,
         align: Option<u64>,
     ) -> Result<()> {
+        if let Some(host) = self.typing.host {
+            return host.lower(self, Step::Store(pointer, value.clone(), align)).map(drop);
+        }
         self.check(value, "stored")?;
         let layout = self.layout(&value.ty)?;
         let align = align.unwrap_or(layout.align).max(1);

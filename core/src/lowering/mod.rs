@@ -13,6 +13,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use treadle_ir::{Constant, Diagnostic, ErrorKind, Name, Position, Span};
 
+use crate::boundary::Step;
 use crate::draft::{Emit, Origin, OriginId, Register, Writer};
 use crate::typing::{Operation, Term, TermKind};
 use crate::{Layout, Options, Result, Type, Typing};
@@ -59,6 +60,24 @@ impl Emit for Builder<'_> {
 }
 
 impl<'a> Builder<'a> {
+    /// A builder of code that comes from a span and an extension.
+    #[doc(hidden)]
+    pub fn new(
+        writer: Writer,
+        typing: &'a Typing<'a>,
+        span: Span,
+        extension: Option<Name>,
+    ) -> Self {
+        let (origins, layouts, subroutines) = Default::default();
+        Self { writer, typing, span, extension, origins, layouts, subroutines }
+    }
+
+    /// The extension whose lowering is running.
+    #[doc(hidden)]
+    pub fn extension(&self) -> Option<&Name> {
+        self.extension.as_ref()
+    }
+
     /// The kernel's options.
     pub fn options(&self) -> &'a Options {
         self.typing.options
@@ -92,6 +111,9 @@ impl<'a> Builder<'a> {
 
     /// Calls the function with a dotted name, as a kernel would: `b.call("operator.add", ..)`.
     pub fn call(&mut self, function: &str, arguments: &[Value]) -> Result<Value> {
+        if let Some(host) = self.typing.host {
+            return host.lower(self, Step::Call(function.into(), arguments.to_vec()));
+        }
         self.resolve_and_lower(arguments, |typing, inputs| typing.apply(function, inputs, &[]))
     }
 
@@ -102,6 +124,10 @@ impl<'a> Builder<'a> {
         arguments: &[Value],
         keywords: &[Name],
     ) -> Result<Value> {
+        if let Some(host) = self.typing.host {
+            return host
+                .lower(self, Step::CallValue(callee.clone(), arguments.into(), keywords.into()));
+        }
         let all = [std::slice::from_ref(callee), arguments].concat();
         self.resolve_and_lower(&all, |typing, inputs| {
             typing.call_term(&inputs[0], &inputs[1..], keywords)
@@ -110,6 +136,9 @@ impl<'a> Builder<'a> {
 
     /// `object.name`.
     pub fn attribute(&mut self, object: &Value, name: &str) -> Result<Value> {
+        if let Some(host) = self.typing.host {
+            return host.lower(self, Step::Attribute(object.clone(), name.into()));
+        }
         let object = std::slice::from_ref(object);
         self.resolve_and_lower(object, |typing, inputs| typing.attribute_term(&inputs[0], name))
     }
@@ -119,6 +148,9 @@ impl<'a> Builder<'a> {
         if value.ty == *to {
             return Ok(value.clone());
         }
+        if let Some(host) = self.typing.host {
+            return host.lower(self, Step::Convert(value.clone(), to.clone()));
+        }
         self.resolve_and_lower(std::slice::from_ref(value), |typing, inputs| {
             typing.convert_term(&inputs[0], to)
         })
@@ -126,6 +158,9 @@ impl<'a> Builder<'a> {
 
     /// The value of a constant.
     pub fn constant(&mut self, constant: &Constant) -> Result<Value> {
+        if let Some(host) = self.typing.host {
+            return host.lower(self, Step::Constant(constant.clone()));
+        }
         self.resolve_and_lower(&[], |typing, _| typing.constant_term(constant))
     }
 

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use treadle_ir::{Constant, Diagnostic, ErrorKind, Name};
+use treadle_runtime::Owner;
 
 use crate::draft::{Register, Registers, Writer};
 use crate::typing::Operation;
@@ -104,6 +105,26 @@ impl Call {
     /// The result with these scalars.
     pub fn returns(&self, registers: impl IntoIterator<Item = Register>) -> Result<Value> {
         Ok(Value::new(self.result.clone(), registers))
+    }
+}
+
+impl Call {
+    /// The operation, the function, the keywords and the signature's data.
+    #[doc(hidden)]
+    pub fn subject(&self) -> (Name, Name, Vec<Name>, Option<Owner>) {
+        let Operation { name, function, keywords, data, .. } = &*self.operation;
+        (name.clone(), function.clone(), keywords.clone(), data.clone())
+    }
+
+    /// A call with a [`subject`](Self::subject).
+    #[doc(hidden)]
+    pub fn new(
+        (name, function, keywords, data): (Name, Name, Vec<Name>, Option<Owner>),
+        arguments: Vec<Value>,
+        result: Type,
+    ) -> Self {
+        let operation = Operation { name, extension: Name::default(), function, keywords, data };
+        Self { operation: operation.into(), arguments, result }
     }
 }
 

@@ -9,7 +9,8 @@ use super::{Entry, Registry};
 use crate::draft::Draft;
 use crate::{Compiler, Platform, Result};
 
-type FillFn = dyn Fn(&LaunchContext<'_>, &mut Arguments) -> Result<(), String> + Send + Sync;
+/// See [`Registry::hidden_parameter`].
+pub type FillFn = dyn Fn(&LaunchContext<'_>, &mut Arguments) -> Result<(), String> + Send + Sync;
 pub(super) type OpenFn = dyn Fn() -> Result<Platform, String> + Send + Sync;
 
 /// The launch that a hidden parameter is being filled for.
@@ -27,9 +28,21 @@ pub struct LaunchContext<'a> {
     pub stream: Stream,
 }
 
+impl<'a> LaunchContext<'a> {
+    #[doc(hidden)]
+    pub fn new(
+        compiler: &'a Compiler,
+        draft: &'a Draft,
+        shape: LaunchShape,
+        (device, stream): (&'a Arc<dyn Device>, Stream),
+    ) -> Self {
+        Self { compiler, draft, shape, device, stream }
+    }
+}
+
 pub(crate) struct HiddenParameter {
-    scalar: Scalar,
-    fill: Box<FillFn>,
+    pub scalar: Scalar,
+    pub fill: Arc<FillFn>,
 }
 
 impl Registry {
@@ -45,7 +58,7 @@ impl Registry {
         scalar: Scalar,
         fill: impl Fn(&LaunchContext<'_>, &mut Arguments) -> Result<(), String> + Send + Sync + 'static,
     ) {
-        let entry = self.entry(Arc::new(HiddenParameter { scalar, fill: Box::new(fill) }));
+        let entry = self.entry(Arc::new(HiddenParameter { scalar, fill: Arc::new(fill) }));
         self.hidden_parameters.entry(name.into()).or_default().push(entry);
     }
 
@@ -85,7 +98,7 @@ impl Compiler {
         (device, stream): (&Arc<dyn Device>, Stream),
         arguments: &mut Arguments,
     ) -> Result<()> {
-        let launch = LaunchContext { compiler: self, draft, shape, device, stream };
+        let launch = LaunchContext::new(self, draft, shape, (device, stream));
         for name in draft.hidden_parameters() {
             let fault = |problem: &str| {
                 Diagnostic::new(

@@ -2,6 +2,7 @@
 //! options and launches have a file each.
 
 mod extension;
+pub(crate) mod items;
 pub mod keys;
 mod launch;
 mod listing;
@@ -10,12 +11,12 @@ mod ops;
 mod options;
 mod passes;
 
-use std::any::TypeId;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use treadle_ir::{Constant, Diagnostic, ErrorKind, Name};
 
 use crate::draft::OpDeclaration;
@@ -25,16 +26,23 @@ use crate::{
 };
 pub(crate) use extension::in_order;
 pub use extension::{DefaultExtension, Extension};
+use items::Family;
 pub use launch::LaunchContext;
 pub use listing::RegisteredNames;
 pub use passes::{DeclaredPass, PassContext, PassStage};
 
-type TemplateFn = dyn Fn(&Query<'_>) -> Resolved + Send + Sync;
-type LoweringFn = dyn Fn(&mut Builder<'_>, &Call) -> Result<Value> + Send + Sync;
-type ModelFn = dyn Fn(&Type) -> Result<Model> + Send + Sync;
-type ConversionFn = dyn Fn(&Typing<'_>, &Type, &Type) -> Option<Conversion> + Send + Sync;
-type UnificationFn = dyn Fn(&Typing<'_>, &Type, &Type) -> Option<Type> + Send + Sync;
-type AdaptationFn = dyn Fn(&Typing<'_>, &Operand, &Type) -> Option<Type> + Send + Sync;
+/// See [`Registry::template`].
+pub type TemplateFn = dyn Fn(&Query<'_>) -> Resolved + Send + Sync;
+/// See [`Registry::lowering`].
+pub type LoweringFn = dyn Fn(&mut Builder<'_>, &Call) -> Result<Value> + Send + Sync;
+/// See [`Registry::model`].
+pub type ModelFn = dyn Fn(&Type) -> Result<Model> + Send + Sync;
+/// See [`Registry::conversion_rule`].
+pub type ConversionFn = dyn Fn(&Typing<'_>, &Type, &Type) -> Option<Conversion> + Send + Sync;
+/// See [`Registry::unification`].
+pub type UnificationFn = dyn Fn(&Typing<'_>, &Type, &Type) -> Option<Type> + Send + Sync;
+/// See [`Registry::adaptation`].
+pub type AdaptationFn = dyn Fn(&Typing<'_>, &Operand, &Type) -> Option<Type> + Send + Sync;
 
 /// Entries by the name of an operation or op, and then of a target, which is empty for all targets.
 type ByTarget<T> = FxHashMap<(Name, Name), Vec<Entry<T>>>;
@@ -82,9 +90,12 @@ pub(crate) fn catch_panic<R>(
 
 /// Which keyword arguments a template takes.
 #[derive(Clone)]
-pub(crate) enum Keywords {
+pub enum Keywords {
+    /// It takes none.
     None,
+    /// See [`Declared::keywords`].
     Named(Arc<[Name]>),
+    /// See [`Declared::any_keywords`].
     Any,
 }
 
@@ -104,8 +115,8 @@ pub struct Registry {
     pub(crate) unifications: Vec<Entry<UnificationFn>>,
     pub(crate) adaptations: Vec<Entry<AdaptationFn>>,
     pub(crate) lowerings: ByTarget<LoweringFn>,
-    pub(crate) models: FxHashMap<TypeId, Vec<Entry<ModelFn>>>,
-    pub(crate) boxings: Vec<(TypeId, Entry<dyn Boxing>)>,
+    pub(crate) models: Vec<(Family, Entry<ModelFn>)>,
+    pub(crate) boxings: Vec<(Family, Entry<dyn Boxing>)>,
     options: ByName<options::KernelOption>,
     ops: ByName<OpDeclaration>,
     expansions: ByTarget<ops::ExpansionFn>,
@@ -258,12 +269,12 @@ impl Registry {
     ) {
         let of_type = move |ty: &Type| model(ty.get().expect("models are found by family"));
         let entry = self.entry::<ModelFn>(Arc::new(of_type));
-        self.models.entry(TypeId::of::<T>()).or_default().push(entry);
+        self.models.push((Family::of::<T>(), entry));
     }
 
     /// Registers the boxing of a family of types.
     pub fn boxing<T: TypeKind>(&mut self, boxing: impl Boxing) {
-        self.boxings.push((TypeId::of::<T>(), self.entry(Arc::new(boxing))));
+        self.boxings.push((Family::of::<T>(), self.entry(Arc::new(boxing))));
     }
 
     /// Declares that this extension wins its ties with another.
@@ -286,7 +297,7 @@ impl Registry {
         self.unifications.retain(|entry| stays(&entry.extension));
         self.adaptations.retain(|entry| stays(&entry.extension));
         self.lowerings.values_mut().for_each(|all| all.retain(|entry| stays(&entry.extension)));
-        self.models.values_mut().for_each(|all| all.retain(|entry| stays(&entry.extension)));
+        self.models.retain(|(_, entry)| stays(&entry.extension));
         self.boxings.retain(|(_, entry)| stays(&entry.extension));
         self.expansions.values_mut().for_each(|all| all.retain(|entry| stays(&entry.extension)));
         self.ir_passes.retain(|pass| stays(&pass.entry.extension));
@@ -325,6 +336,18 @@ impl Registry {
         let entries = entries.map_or(&[][..], Vec::as_slice);
         let index = self.break_tie(entries.iter().map(|entry| &entry.extension), what)?;
         Ok(index.map(|index| &entries[index]))
+    }
+
+    /// The entry to use among those registered for the family of a type.
+    pub(crate) fn for_family<'a, T: ?Sized>(
+        &self,
+        entries: &'a [(Family, Entry<T>)],
+        ty: &Type,
+        what: impl FnOnce() -> String,
+    ) -> Result<Option<&'a Entry<T>>> {
+        let own = entries.iter().filter(|(family, _)| family.includes(ty));
+        let own: SmallVec<[_; 1]> = own.map(|(_, entry)| entry).collect();
+        Ok(self.break_tie(own.iter().map(|entry| &entry.extension), what)?.map(|index| own[index]))
     }
 
     /// The entry for a target, or else the one for all targets.

@@ -8,7 +8,8 @@ use super::{Entry, Registry};
 use crate::draft::{Op, OpDeclaration, Registers, Writer};
 use crate::{Compiler, Result};
 
-pub(crate) type ExpansionFn = dyn Fn(&mut Writer, &Op) -> Result<Registers> + Send + Sync;
+/// See [`Registry::expansion`].
+pub type ExpansionFn = dyn Fn(&mut Writer, &Op) -> Result<Registers> + Send + Sync;
 
 impl Registry {
     /// Registers an op, which lowerings and passes write with [`Writer::generic`].

@@ -8,12 +8,13 @@ use treadle_ir::{Constant, Diagnostic, ErrorKind};
 use super::{Entry, Registry};
 use crate::{Compiler, Result};
 
-type ReaderFn = dyn Fn(&Constant) -> Result<Constant, String> + Send + Sync;
+/// See [`Registry::checked_option`].
+pub type ReaderFn = dyn Fn(&Constant) -> Result<Constant, String> + Send + Sync;
 
 /// The default of an option, and the function that checks a value given for it.
 pub(crate) struct KernelOption {
-    default: Constant,
-    read: Box<ReaderFn>,
+    pub default: Constant,
+    pub read: Arc<ReaderFn>,
 }
 
 impl Registry {
@@ -42,7 +43,7 @@ impl Registry {
         default: Constant,
         read: impl Fn(&Constant) -> Result<Constant, String> + Send + Sync + 'static,
     ) {
-        let entry = self.entry(Arc::new(KernelOption { default, read: Box::new(read) }));
+        let entry = self.entry(Arc::new(KernelOption { default, read: Arc::new(read) }));
         self.options.entry(name.into()).or_default().push(entry);
     }
 }

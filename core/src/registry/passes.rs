@@ -3,20 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use treadle_ir::{Diagnostic, ErrorKind, Function, Name};
 
 use super::{Entry, Registry};
 use crate::draft::Writer;
 use crate::{Compiler, Options, Result, TargetInfo};
 
-pub(crate) type DraftPassFn = dyn Fn(&mut Writer, &PassContext<'_>) -> Result<()> + Send + Sync;
-pub(crate) type IrPassFn = dyn Fn(&mut Function, &PassContext<'_>) -> Result<()> + Send + Sync;
+/// See [`Registry::pass`].
+pub type DraftPassFn = dyn Fn(&mut Writer, &PassContext<'_>) -> Result<()> + Send + Sync;
+/// See [`Registry::ir_pass`].
+pub type IrPassFn = dyn Fn(&mut Function, &PassContext<'_>) -> Result<()> + Send + Sync;
 
 /// When a pass over the draft runs. The stages run in this order.
 ///
 /// From `BeforePlacement` on, a pass from outside treadle starts on a simplified draft, whose blocks
 /// are all reachable and in reverse post-order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum PassStage {
     /// The draft is as the lowerings wrote it: nothing has been merged or removed.
@@ -47,6 +50,13 @@ pub struct PassContext<'a> {
     pub target: TargetInfo,
 }
 
+impl<'a> PassContext<'a> {
+    #[doc(hidden)]
+    pub fn new(compiler: &'a Compiler, options: &'a Options, target: TargetInfo) -> Self {
+        Self { compiler, options, target }
+    }
+}
+
 /// A pass, and what decides when it runs.
 pub(crate) struct Pass<T: ?Sized> {
     pub entry: Entry<T>,
@@ -59,8 +69,10 @@ impl<T: ?Sized> Clone for Pass<T> {
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Rules {
+/// When a pass runs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Rules {
+    /// The name of the pass.
     pub name: Name,
     /// `None` for a pass over the untyped IR.
     pub stage: Option<PassStage>,

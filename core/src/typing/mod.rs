@@ -17,10 +17,13 @@ use std::cell::{Cell, RefCell};
 use rustc_hash::FxHashSet;
 use treadle_ir::{Constant, Diagnostic, ErrorKind, Name};
 
+use crate::boundary::{Host, Question};
 use crate::{Compiler, Options, Result, TargetInfo, Type, limits};
 pub(crate) use functions::{EntryPoint, FunctionTable};
 pub(crate) use infer::{TypedFunction, called_from, taken_edges};
-pub use template::{Conversion, Cost, Operand, Query, Rejection, Resolved, Signature};
+pub use template::{
+    Action, Conversion, Cost, Operand, Query, Rejection, Resolved, Signature, SignatureParts,
+};
 pub(crate) use term::{Operation, Term, TermKind};
 pub(crate) use unassigned::{MaybeUnassigned, reads_operand};
 
@@ -40,12 +43,20 @@ pub struct Typing<'a> {
     measured: RefCell<FxHashSet<Type>>,
     /// The warnings that inference has yet to give a place.
     warnings: RefCell<Vec<String>>,
+    /// In a plugin, the real typing.
+    pub(crate) host: Option<&'a dyn Host>,
 }
 
 impl<'a> Typing<'a> {
     /// A typing with no function in it yet.
     pub fn new(compiler: &'a Compiler, options: &'a Options, target: TargetInfo) -> Self {
         Self::resume(compiler, options, target, FunctionTable::default())
+    }
+
+    /// The same typing in a plugin, which forwards to the host's.
+    #[doc(hidden)]
+    pub fn forwarding_to(self, host: &'a dyn Host) -> Self {
+        Self { host: Some(host), ..self }
     }
 
     pub(crate) fn resume(
@@ -64,6 +75,7 @@ impl<'a> Typing<'a> {
             measured,
             warnings,
             fault: Cell::new(None),
+            host: None,
         }
     }
 
@@ -73,6 +85,9 @@ impl<'a> Typing<'a> {
 
     /// The result of calling the function with a dotted name.
     pub fn call(&self, function: &str, arguments: &[Operand]) -> Result<Operand> {
+        if let Some(host) = self.host {
+            return host.answer(Question::Call(function.into(), arguments.to_vec()));
+        }
         Ok(self.apply(function, &Term::inputs(arguments.to_vec()), &[])?.operand)
     }
 
@@ -83,23 +98,39 @@ impl<'a> Typing<'a> {
         arguments: &[Operand],
         keywords: &[Name],
     ) -> Result<Operand> {
+        if let Some(host) = self.host {
+            return host.answer(Question::CallValue(
+                callee.clone(),
+                arguments.into(),
+                keywords.into(),
+            ));
+        }
         let inputs = Term::inputs(std::iter::once(callee).chain(arguments).cloned());
         Ok(self.call_term(&inputs[0], &inputs[1..], keywords)?.operand)
     }
 
     /// The result of `object.name`.
     pub fn attribute(&self, object: &Operand, name: &str) -> Result<Operand> {
+        if let Some(host) = self.host {
+            return host.answer(Question::Attribute(object.clone(), name.into()));
+        }
         Ok(self.attribute_term(&Term::inputs([object.clone()])[0], name)?.operand)
     }
 
     /// The type of a constant.
     pub fn constant(&self, constant: &Constant) -> Result<Operand> {
+        if let Some(host) = self.host {
+            return host.answer(Question::Constant(constant.clone()));
+        }
         Ok(self.constant_term(constant)?.operand)
     }
 
     /// Warns the kernel's author of a legal but surprising type, from a template or a unification.
     /// Inference adds the line, and the name of the variable if there is one.
     pub fn warn(&self, message: impl Into<String>) {
+        if let Some(host) = self.host {
+            return host.warn(message.into());
+        }
         self.warnings.borrow_mut().push(message.into());
     }
 

@@ -157,13 +157,44 @@ impl FromIterator<Conversion> for Cost {
     }
 }
 
+/// What computes the result of a call.
 #[derive(Clone)]
-pub(super) enum Action {
+pub enum Action {
+    /// The template's operation, or the one with this name.
     Lower(Option<Name>),
+    /// See [`Signature::constant`].
     Constant(Constant),
+    /// See [`Signature::argument`].
     Argument(usize),
+    /// See [`Signature::forward`].
     Forward(Constant),
+    /// See [`Signature::bind`].
     Bind(Constant),
+}
+
+/// The fields of a [`Signature`], each as the method that sets it describes.
+#[allow(missing_docs)]
+pub struct SignatureParts {
+    pub action: Action,
+    pub parameters: Vec<Type>,
+    pub selection: Option<Vec<usize>>,
+    pub result: Option<Type>,
+    pub known: Option<Constant>,
+    pub data: Option<Arc<dyn Any + Send + Sync>>,
+    pub fallback: bool,
+}
+
+#[doc(hidden)]
+impl Signature {
+    pub fn into_parts(self) -> SignatureParts {
+        let Self { action, parameters, selection, result, known, data, fallback } = self;
+        SignatureParts { action, parameters, selection, result, known, data, fallback }
+    }
+
+    pub fn from_parts(parts: SignatureParts) -> Self {
+        let SignatureParts { action, parameters, selection, result, known, data, fallback } = parts;
+        Self { action, parameters, selection, result, known, data, fallback }
+    }
 }
 
 /// A template's acceptance of a call: the types, and what computes the result.

@@ -75,4 +75,8 @@ impl Boxing for DualBoxing {
         let dual = ty.require::<DualType>().map_err(|reason| reason.to_string())?;
         Ok(Passing::Scalar(dtype_of(*dual)))
     }
+
+    fn is_typed_by_passing(&self) -> bool {
+        true
+    }
 }

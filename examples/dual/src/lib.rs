@@ -25,3 +25,4 @@ pub static DUAL_NUMBERS: Extension = Extension {
 };
 
 inventory::submit!(&DUAL_NUMBERS);
+treadle_plugin::export!(DUAL_NUMBERS);

@@ -86,11 +86,11 @@ impl Boxing for ArrayBoxing {
         let (ndim, order, passed_as) = (own.ndim, own.order, wanted.order);
         let fits =
             (&own.element, ndim) == (&wanted.element, wanted.ndim) && own.has_order(passed_as);
-        let number = own.element.get::<NumberType>().filter(|_| fits && own.aligned)?;
+        let dtype = compiler.dtype(&own.element).filter(|_| fits && own.aligned)?;
+        compiler.type_of_dtype(&dtype).ok().filter(|element| *element == own.element)?;
         let element = std::slice::from_ref(&own.element);
         drop(compiler.shortcuts(element, element)?); // Nobody else claims the dtype.
-        let passed_as = passed_as.into();
-        let (dtype, align) = (number.dtype(), number.scalar().bytes());
+        let (passed_as, align) = (passed_as.into(), alignment(compiler, &own.element).ok()?);
         Some(Box::new(move |value, out| {
             let HostValue::Array(array) = value else { return false };
             let fits = (&array.dtype, array.shape.len(), order_of(array)) == (&dtype, ndim, order);

@@ -8,7 +8,7 @@ use treadle_core::{Specialization, Target, Type, TypedKernel};
 use treadle_cpu::CpuTarget;
 use treadle_nvptx::NvptxTarget;
 
-use super::{Failure, Host, KernelRequest, Outcome, Standalone, print};
+use super::{Failure, Host, KernelRequest, Outcome, Standalone, WithPlugins, print};
 use crate::dump::dump;
 use crate::{Form, Kernel, View, artifact};
 
@@ -87,8 +87,9 @@ fn architecture(text: &str) -> Result<Architecture, String> {
 }
 
 impl Compile {
-    pub fn run(&self, host: &dyn Host) -> Outcome {
-        let kernel = self.kernel(if self.no_import { &Standalone } else { host })?;
+    pub fn run(&self, host: &dyn Host, plugins: &[PathBuf]) -> Outcome {
+        let host = if self.no_import { &Standalone } else { host };
+        let kernel = self.kernel(&WithPlugins::new(host, plugins)?)?;
         let (contents, default_path) = match &self.emit {
             Product::Stage(view) => (self.stage(&kernel, view)?.into_bytes(), None),
             Product::Artifact => {

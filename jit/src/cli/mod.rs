@@ -5,21 +5,33 @@ mod compile;
 mod doctor;
 mod extensions;
 mod host;
+mod new;
 mod run;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 use treadle_core::ir::Diagnostic;
 
 use crate::cache::Cache;
 use crate::environment;
+use host::WithPlugins;
 pub use host::{Host, KernelRequest, Standalone};
 
 /// An extensible GPU kernel compiler for Python.
 #[derive(Parser)]
 #[command(name = "treadle", version, arg_required_else_help = true)]
+struct Invocation {
+    /// Load the extensions of a plugin's shared library, beside those of TREADLE_PLUGINS
+    #[arg(long = "plugin", global = true, value_name = "LIBRARY")]
+    plugins: Vec<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
 enum Command {
     /// Compile one kernel, and show a stage or write an artifact. No GPU is needed
     Compile(compile::Compile),
@@ -32,6 +44,8 @@ enum Command {
         /// Show only these
         names: Vec<String>,
     },
+    /// Write a new package with an extension and its tests
+    New(new::Package),
     /// Examine the GPU, driver, libdevice, target and cache, and say how to mend each
     Doctor,
     /// Look at or empty the disk cache of compiled kernels
@@ -72,20 +86,24 @@ type Outcome = Result<u8, Failure>;
 
 /// Runs the command with these arguments, its own name left out, and gives its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>, host: &dyn Host) -> u8 {
-    let command = match Command::try_parse_from(std::iter::once("treadle".into()).chain(arguments))
-    {
-        Ok(command) => command,
+    let arguments = std::iter::once("treadle".into()).chain(arguments);
+    let Invocation { plugins, command } = match Invocation::try_parse_from(arguments) {
+        Ok(invocation) => invocation,
         Err(usage) => {
             let _ = usage.print();
             return usage.exit_code() as u8;
         }
     };
+    let plugins = [environment::plugins(), plugins].concat();
     let outcome = match command {
-        Command::Compile(request) => request.run(host),
-        Command::Run(program) => program.run(host),
-        Command::Check(program) => program.check(host),
-        Command::Extensions { names } => extensions::list(host, &names),
-        Command::Doctor => doctor::examine(host),
+        Command::Compile(request) => request.run(host, &plugins),
+        Command::Run(program) => program.run(host, &plugins),
+        Command::Check(program) => program.check(host, &plugins),
+        Command::Extensions { names } => {
+            WithPlugins::new(host, &plugins).and_then(|host| extensions::list(&host, &names))
+        }
+        Command::New(package) => package.write(),
+        Command::Doctor => WithPlugins::new(host, &plugins).and_then(|host| doctor::examine(&host)),
         Command::Cache(command) => command.run(),
     };
     outcome.unwrap_or_else(|failure| {

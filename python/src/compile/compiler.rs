@@ -1,4 +1,4 @@
-//! The compiler of the process: the standard extensions, and those that Python has defined so far.
+//! The compiler of the process: the standard extensions, and those that Python has loaded or defined.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -12,6 +12,7 @@ use treadle_jit::nvptx::libdevice;
 use treadle_jit::standard_compiler;
 
 use super::declared::Declared;
+use super::plugins::Plugin;
 use super::{opaque, to_compile_error};
 use crate::extending;
 
@@ -20,6 +21,33 @@ static CHANGES: AtomicU64 = AtomicU64::new(0);
 
 /// The latest compiler, with the count of changes that it has seen.
 static LATEST: Mutex<Option<(u64, Arc<Compiler>)>> = Mutex::new(None);
+
+/// The base compiler with the plugins so far, once there are any.
+static WITH_PLUGINS: Mutex<Option<(Vec<treadle_jit::Plugin>, Arc<Compiler>)>> = Mutex::new(None);
+
+/// Adds the extensions of some plugins, or else raises and adds none.
+#[pyfunction]
+pub(super) fn install_plugins(py: Python<'_>, plugins: Vec<Plugin>) -> PyResult<()> {
+    let base = base_compiler(py)?;
+    let installed = {
+        let mut known = WITH_PLUGINS.lock().unwrap_or_else(PoisonError::into_inner);
+        // All are installed again, so that their order does not depend on that of imports.
+        let earlier = known.iter().flat_map(|(earlier, _)| earlier).cloned();
+        let all: Vec<_> = earlier.chain(plugins.into_iter().map(|plugin| plugin.0)).collect();
+        let compiler = treadle_jit::Plugin::install_all(&all, base);
+        compiler.map(|compiler| known.replace((all, Arc::new(compiler))))
+    };
+    installed.map_err(to_compile_error)?;
+    extensions_changed();
+    Ok(())
+}
+
+/// The compiler with every extension written in Rust.
+fn native_compiler(py: Python<'_>) -> PyResult<Arc<Compiler>> {
+    let base = base_compiler(py)?;
+    let loaded = WITH_PLUGINS.lock().unwrap_or_else(PoisonError::into_inner);
+    Ok(loaded.as_ref().map_or(base, |(_, compiler)| compiler).clone())
+}
 
 /// Makes the next compilation install the extensions written in Python afresh.
 #[pyfunction]
@@ -36,7 +64,7 @@ pub fn current_compiler(py: Python<'_>) -> PyResult<Arc<Compiler>> {
     }
     let registry = py.import("treadle._registry")?;
     registry.call_method0("discover")?;
-    let (seen, mut compiler) = (changes(), base_compiler(py)?.clone());
+    let (seen, mut compiler) = (changes(), native_compiler(py)?);
     let extensions = registry.call_method0("extensions")?;
     if extensions.is_truthy()? {
         extending::install_all(Arc::make_mut(&mut compiler), &extensions)?;
@@ -98,6 +126,6 @@ pub(super) fn symbols_under(py: Python<'_>, namespace: &str) -> PyResult<HashSet
 
 /// The names of the extensions written in Rust.
 #[pyfunction]
-pub(super) fn standard_extensions(py: Python<'_>) -> PyResult<Vec<&'static str>> {
-    Ok(base_compiler(py)?.extension_names().collect())
+pub(super) fn standard_extensions(py: Python<'_>) -> PyResult<Vec<String>> {
+    Ok(native_compiler(py)?.extension_names().map(String::from).collect())
 }

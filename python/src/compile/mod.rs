@@ -10,6 +10,7 @@ mod external;
 mod fields;
 mod function;
 mod opaque;
+mod plugins;
 mod types;
 
 use pyo3::prelude::*;
@@ -36,6 +37,9 @@ pub(crate) fn populate(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Function>()?;
     module.add_class::<TypeHandle>()?;
     module.add_function(wrap_pyfunction!(built::render_built, module)?)?;
+
+    module.add_class::<plugins::Plugin>()?;
+    module.add_function(wrap_pyfunction!(compiler::install_plugins, module)?)?;
     module.add_function(wrap_pyfunction!(compiler::extensions_changed, module)?)?;
     module.add_function(wrap_pyfunction!(compiler::standard_extensions, module)?)?;
     module.add_function(wrap_pyfunction!(compiler::symbols_under, module)?)?;

@@ -209,8 +209,8 @@ impl TypeHandle {
     }
 
     #[getter]
-    fn family(&self) -> Option<String> {
-        serde_json::to_value(&self.0).ok()?.as_object()?.keys().next().cloned()
+    fn family(&self) -> String {
+        self.0.family_name()
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, (String,))> {

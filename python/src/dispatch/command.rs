@@ -1,6 +1,7 @@
 //! The `treadle` command, with this interpreter as its host.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -36,6 +37,13 @@ impl Host for Interpreter {
             kernel.function().clone(),
             kernel.options().clone(),
         ))
+    }
+
+    fn load_plugins(&self, paths: &[PathBuf]) -> Result<bool, Failure> {
+        with_python(|py| {
+            py.import("treadle._registry")?.call_method1("load_plugins", (paths,)).map(drop)
+        })?;
+        Ok(true)
     }
 
     fn python(&self) -> Result<Command, Failure> {

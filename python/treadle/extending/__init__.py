@@ -12,6 +12,7 @@ from ._extension import Extension, Template
 from ._families import Unboxing, read_back
 from ._mlir import mlir_function
 from ._overloads import intrinsic, overload, overload_attribute, overload_method, register_jitable
+from ._plugins import load_plugin
 
 HAS_NEXT = "iterator.has_next"
 """Whether an iterator stands on an item. `iter` gives the first; advancing gives a new one."""
@@ -38,6 +39,7 @@ __all__ = [
     "Unboxing",
     "Value",
     "intrinsic",
+    "load_plugin",
     "mlir_function",
     "overload",
     "overload_attribute",
