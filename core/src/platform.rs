@@ -47,9 +47,11 @@ impl Platform {
         }
     }
 
-    pub(crate) fn guarded(self, extension: Name) -> Self {
-        let target = Arc::new(Guarded { target: self.target, extension: extension.clone() });
-        Self { target, extension: Some(extension), ..self }
+    pub(crate) fn guarded(self, extension: Name) -> Result<Self> {
+        let target = self.target;
+        let (info, fingerprint) = guard(&extension, || (target.info(), target.fingerprint()))?;
+        let target = Arc::new(Guarded { target, info, fingerprint, extension: extension.clone() });
+        Ok(Self { target, device: self.device, extension: Some(extension) })
     }
 }
 
@@ -68,16 +70,19 @@ impl From<&Platform> for Arc<dyn Device> {
 /// An extension's target, whose panics while compiling become errors.
 struct Guarded {
     target: Arc<dyn Target>,
+    /// This and the fingerprint are asked for once, since their methods cannot return an error.
+    info: TargetInfo,
+    fingerprint: String,
     extension: Name,
 }
 
 impl Target for Guarded {
     fn info(&self) -> TargetInfo {
-        self.target.info()
+        self.info
     }
 
     fn fingerprint(&self) -> String {
-        format!("{} {}", self.extension, self.target.fingerprint())
+        format!("{} {}", self.extension, self.fingerprint)
     }
 
     fn compile(&self, draft: &Draft) -> Result<Vec<u8>> {

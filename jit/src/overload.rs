@@ -209,6 +209,7 @@ impl Overload {
             block: self.block_to_assume(shape.block),
             ..Specialization::TYPICAL
         };
+        let limits = self.platform.guard(|| self.platform.device().limits())?;
         loop {
             let Some(variant) = self.variant(wanted, effort)? else { return Ok(None) };
             if wanted.disjoint && !arguments.are_disjoint(&variant.plan) {
@@ -217,8 +218,7 @@ impl Overload {
             }
             arguments.check_writable(&variant.plan)?;
             variant.extras.as_ref().map_or(Ok(()), |extras| extras.check(&plan.name, &shape))?;
-            let layout =
-                variant.plan.layout(&shape, &arguments.words, &self.platform.device().limits())?;
+            let layout = variant.plan.layout(&shape, &arguments.words, &limits)?;
             if !wanted.scratch && layout.needs_scratch() && self.target().info().is_gpu() {
                 wanted.scratch = true;
                 continue;

@@ -66,6 +66,58 @@ fn each_fault_names_the_extension_and_the_users_line() {
     }
 }
 
+/// A type whose storage panics, and whose name does too if it is told to.
+#[derive(Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+struct Fragile {
+    has_name: bool,
+}
+
+#[typetag::serde(name = "fragile")]
+impl TypeKind for Fragile {}
+
+impl std::fmt::Display for Fragile {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        assert!(self.has_name, "on purpose");
+        f.write_str("fragile")
+    }
+}
+
+impl Storage for Fragile {
+    fn size_and_align(&self) -> (u64, u64) {
+        (8, 8)
+    }
+
+    fn load(&self, _: &mut Builder<'_>, _: Register, _: u64) -> Result<Registers> {
+        panic!("on purpose")
+    }
+
+    fn store(&self, _: &mut Builder<'_>, _: Register, _: u64, _: &Value) -> Result<()> {
+        panic!("on purpose")
+    }
+}
+
+#[test]
+fn a_panic_in_a_storage_or_in_a_types_own_method_is_an_error() {
+    let owner = |registry: &mut Registry| {
+        registry.model(|_: &Fragile| Ok(Model::new().stored_as(Fragile { has_name: true })));
+    };
+    let loads = |registry: &mut Registry| {
+        offer_probe(registry, "probe", |b, _| {
+            let slot = b.stack_slot(8, 8);
+            b.load_value(slot, &Fragile { has_name: true }.into(), None)
+        });
+    };
+    let error = compile(&[("owner", &owner), ("user", &loads)]).unwrap_err().to_string();
+    assert!(error.contains("'owner' panicked") && error.contains("kernel.py:3"), "{error}");
+    let returns = |registry: &mut Registry| {
+        registry.template(["cuda.probe"], "probe", |_| {
+            Ok(Signature::returning(Fragile { has_name: false }))
+        });
+    };
+    let error = compile(&[("owner", &owner), ("user", &returns)]).unwrap_err().to_string();
+    assert!(error.contains("panicked: on purpose"), "{error}");
+}
+
 #[test]
 fn a_clash_names_both_unless_one_overrides_the_other() {
     let first = |registry: &mut Registry| {

@@ -87,7 +87,7 @@ impl Compiler {
         let opened = entry.run(|open| open())?;
         let platform =
             opened.map_err(|why| refuse(format!("cannot open the target '{name}': {why}")))?;
-        Ok(platform.guarded(entry.extension.clone()))
+        platform.guarded(entry.extension.clone())
     }
 
     /// Appends the registered hidden parameters of a finished draft to a launch's arguments.
