@@ -52,8 +52,12 @@ def test_a_named_tuples_type_knows_its_class():
 
     ty = typeof(XY(1.0, 2.0))
     assert ty.instance_class is XY
-    assert (ty.fields, ty.types, ty.count, ty.dtype) == (("x", "y"), (float64,) * 2, 2, float64)
+    assert (tuple(ty.fields), ty.types, ty.count) == (("x", "y"), (float64,) * 2, 2)
     assert ty == types.NamedUniTuple(float64, 2, XY)
+    assert isinstance(ty, types.Record) and ty.dtype.names == ("x", "y")
+    assert (ty.fields["y"], ty.offset("y"), ty.size) == ((float64, 8), 8, 16)
+    uniform = typeof(Pair(1.0, 2.0))
+    assert (uniform.fields, uniform.dtype) == (("first", "second"), float64)
     mixed = typeof(Pair(1, 2.0))
     assert type(mixed) is types.NamedTuple and mixed == types.NamedTuple([int64, float64], Pair)
     assert (list(mixed), mixed[1]) == ([int64, float64], float64)

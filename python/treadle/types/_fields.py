@@ -97,6 +97,14 @@ class NamedUniTuple(NamedTuple):
         return self.types[0]
 
 
+class _NamedTupleWithDtype(NamedTuple, Record):
+    """A named tuple whose annotations give it a dtype. Its `dtype` and `fields` are a record's."""
+
+    @property
+    def fields(self) -> Any:
+        return super(BaseNamedTuple, self).fields
+
+
 def _member_types(handle: TypeHandle) -> list[TypeHandle | None]:
     try:
         return [ty for _, ty, _ in handle.members()]
@@ -107,11 +115,13 @@ def _member_types(handle: TypeHandle) -> list[TypeHandle | None]:
 def struct_from_parts(handle: TypeHandle, cls: type | None, is_tuple: bool, dtype: Any) -> Struct:
     """The Python form of one of the compiler's struct types."""
     family: type[Struct] = Struct if dtype is None else _StructWithDtype
-    if is_tuple:
+    if is_tuple and dtype is not None:
+        family = _NamedTupleWithDtype
+    elif is_tuple:
         family = NamedUniTuple if len(set(_member_types(handle))) == 1 else NamedTuple
     built = family.__new__(family)
     vars(built).update(_native=handle, name=str(handle), instance_class=cls)
-    if family is _StructWithDtype:
+    if dtype is not None:
         vars(built)["dtype"] = dtype
     return built
 
