@@ -127,7 +127,7 @@ def released_examples() -> Path:
         rewrite(release / member / "Cargo.toml", r'^(treadle.* path = ")(\.\./)+', rf"\1{ROOT}/")
     rewrite(release / "examples/dual/python/Cargo.toml", '"dual_python"', '"released_dual"')
     (release / "artifact/Cargo.toml").write_text(
-        'package = { name = "launch", edition = "2024" }\n'
+        'package = { name = "launch", edition = "2024", autoexamples = false }\n'
         'bin = [{ name = "launch", path = "examples/launch.rs" }]\n'
         f'dependencies.treadle-artifact.path = "{ROOT}/artifact"\n'
     )
