@@ -33,12 +33,14 @@ fn decompose<'r>(r: &'r Context<'r>, [a, uplo]: [Expr<'r>; 2], has_vectors: bool
             vectors: all_vectors.as_ref().map(|all| all.at(index)),
         };
         // It is zero, or NaN if an element is not finite, and then so is every result.
-        let poison = r.sum(0, side, |i| {
+        let note =
+            |poison: Expr<'r>, x: Expr<'r>| poison.unless(!x.apply("numpy.isfinite"), f64::NAN);
+        let poison = r.fold(0, side, r.zero(&ty.real().ty()), |i, poison| {
             jacobi.diagonal.set(&[i], matrix.get(&[i, i]).to(ty).real());
-            r.fold(0, i, jacobi.diagonal.get(&[i]) * 0, |j, poison| {
+            r.fold(0, i, note(poison, jacobi.diagonal.get(&[i])), |j, poison| {
                 let x = if reads_upper { matrix.get(&[j, i]).conj() } else { matrix.get(&[i, j]) };
                 jacobi.set(i, j, x.to(ty));
-                poison.unless(!x.apply("numpy.isfinite"), f64::NAN)
+                note(poison, x)
             })
         });
         jacobi.diagonal.fill(|at| jacobi.diagonal.get(at) + poison);
