@@ -88,6 +88,7 @@ CUBES = [CUBE, np.where(CUBE == 3, NAN, CUBE), CUBE[:1, :, :1], CUBE[:, :0], CUB
     np.hamming(len(a)), np.bartlett(len(a)), np.indices((2, len(a)))
     np.eye(len(a), 3, 1, dtype=np.int8), np.identity(2), np.tri(3, k=-1)
     np.triu_indices(len(a), 1)
+    np.arange(0, 1, len(a) / 10), np.arange(len(a) / 2), np.arange(2.5, len(a), -1, np.float32)
     np.kaiser(len(a), 5), np.unwrap(a), np.unwrap(a, period=4.0)
     np.asarray_chkfinite(a), np.frombuffer(a.copy(), np.int16), np.array([a, -a], np.float32)
     """),
@@ -130,6 +131,8 @@ def test_an_axis_chosen_at_run_time(code):
     np.sort(a, axis=None), np.cumsum(a), np.concatenate((a, a[0]), axis=None)
     a.sum(axis=(0, 2)), a.max(keepdims=True), a.sum(axis=None)
     np.median(a), np.median(a, axis=(2, 0)), np.roll(a, 5)
+    np.roll(a, (1, -5, 2), (0, 2, 0)), np.roll(a, 1, (1, 2)), a.mT
+    a.var(0, None, None, 1), np.sum(axis=0, a=a), a[np.array(1)]
     np.nonzero(a)
     np.argwhere(a > 0), np.flip(a), np.fliplr(a)
     np.atleast_3d(a[0, 0]), np.atleast_2d(a[0, 0]), np.dstack((a[0], a[0]))
@@ -219,6 +222,7 @@ def test_the_median_of_a_small_window_stays_in_registers():
         ("a.sum(axis=2)", "axis 2 is out of bounds for an array of dimension 2"),
         ("a.sum(axis=0.5)", "an axis must be an integer"),
         ("a.sum(0, keepdims=a[0, 0] > 0)", "keepdims must be a constant"),
+        ("a.sum(0, out=a[0])", "takes no out"),
         ("np.sort(a, order='x')", "no keyword argument 'order'"),
         ("np.searchsorted(a[0], 1, 'middle')", "side must be one of 'left', 'right'"),
         ("np.concatenate((a, a[0]))", "as many axes, not 2 and 1"),

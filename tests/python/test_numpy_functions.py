@@ -177,7 +177,7 @@ def test_arrays_with_given_contents(make):
     ("function", "cause"),
     [
         (lambda: np.array(((1, 2), (3,))), "must all have the same length"),
-        (lambda: np.arange(0, 1, 0.25), "takes integers, not float64"),
+        (lambda: np.arange(1j), "something other than complex128"),
     ],
 )
 def test_what_makes_no_array_is_refused(function, cause):

@@ -1,6 +1,5 @@
 //! `axis`, `dtype` and `keepdims` for the [reductions](crate::reductions) of a whole array.
 
-use treadle_array::ArrayType;
 use treadle_builtins::{NumberType, TupleType};
 use treadle_core::prelude::*;
 
@@ -8,30 +7,25 @@ use crate::routine::{Context, Expr, Outcome, Reduction, define_if};
 
 pub(crate) fn install(registry: &mut Registry) {
     for name in ["sum", "prod", "mean", "nansum", "nanprod", "nanmean"] {
-        let parameters = "a, axis=None, dtype=None, *, keepdims=False";
-        define_if(registry, &names(name), parameters, applies, move |r, [a, axis, dtype, keep]| {
-            reduce(r, name, [a, axis, dtype, keep], &[])
+        let parameters = "a, axis=None, dtype=None, out=None, keepdims=False";
+        define_if(registry, &names(name), parameters, applies, move |r, all| {
+            reduce(r, name, all, &[])
         });
     }
     for name in ["var", "std", "nanvar", "nanstd"] {
-        let parameters = "a, axis=None, dtype=None, *, ddof=0, keepdims=False";
-        define_if(
-            registry,
-            &names(name),
-            parameters,
-            applies,
-            move |r, [a, axis, dtype, ddof, keep]| {
-                reduce(r, name, [a, axis, dtype, keep], &[r.none(), r.none(), r.none(), ddof])
-            },
-        );
+        let parameters = "a, axis=None, dtype=None, out=None, ddof=0, keepdims=False";
+        define_if(registry, &names(name), parameters, applies, move |r, all| {
+            let ([a, axis, dtype, out, ddof, keepdims], none) = (all, r.none());
+            reduce(r, name, [a, axis, dtype, out, keepdims], &[none, none, none, ddof])
+        });
     }
     for name in NEED_AN_ELEMENT.into_iter().chain(["any", "all", "count_nonzero"]) {
-        let parameters = "a, axis=None, *, keepdims=False";
-        define_if(registry, &names(name), parameters, applies, move |r, [a, axis, keep]| {
+        let parameters = "a, axis=None, out=None, keepdims=False";
+        define_if(registry, &names(name), parameters, applies, move |r, [a, axis, out, keep]| {
             if name.contains("arg") && axis.ty().is::<TupleType>() {
                 reject!("takes one axis, not a tuple");
             }
-            reduce(r, name, [a, axis, r.none(), keep], &[])
+            reduce(r, name, [a, axis, r.none(), out, keep], &[])
         });
     }
 }
@@ -50,18 +44,20 @@ fn names(name: &str) -> String {
 fn applies(arguments: &[Operand]) -> bool {
     match arguments {
         [only] => only.ty.is::<TupleType>(),
-        [_, rest @ .., _] if rest.len() == 3 => !rest.iter().all(|other| other.ty.is_none()),
-        [first, ..] => first.ty.is::<ArrayType>() || first.ty.is::<TupleType>(),
-        [] => false,
+        [_, axis, dtype, out, _] => ![axis, dtype, out].iter().all(|other| other.ty.is_none()),
+        _ => true,
     }
 }
 
 fn reduce<'r>(
     r: &'r Context<'r>,
     name: &str,
-    [a, axis, dtype, keepdims]: [Expr<'r>; 4],
+    [a, axis, dtype, out, keepdims]: [Expr<'r>; 5],
     others: &[Expr<'r>],
 ) -> Outcome<'r> {
+    if !out.is_none() {
+        reject!("takes no out; assign the result, as in out[:] = a.sum(axis=0)");
+    }
     let array = a.array()?;
     let element = dtype.dtype_or(array.element().clone())?;
     let reduction = Reduction::new(&array, axis, keepdims)?;

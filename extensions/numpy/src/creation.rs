@@ -63,7 +63,8 @@ fn array(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
         let (result, all) = (empty(c, &shape, &element)?, c.constant(Constant::Ellipsis)?);
         return c.call(names::SETITEM, &[&result, &all, &source]).map(|_| result);
     }
-    if source.ty.require::<TupleType>()?.0.iter().any(|item| item.is::<ArrayType>()) {
+    let is_number = source.ty.is::<NumberType>();
+    if !is_number && source.ty.require::<TupleType>()?.0.iter().any(|item| item.is::<ArrayType>()) {
         let stacked = c.call("numpy.stack", &[&source])?;
         return c.call("numpy.asarray", &[&stacked, &dtype]);
     }
@@ -97,7 +98,7 @@ fn arange(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
     let mut bounds = if stop.ty.is_none() { vec![&zero, &start] } else { vec![&start, &stop] };
     bounds.extend(Some(&step).filter(|step| !step.ty.is_none()));
     if let Some(bound) = bounds.iter().find(|bound| !arguments::is_integer(&bound.ty)) {
-        reject!("takes integers, not {}; scale the result to get fractions", bound.ty);
+        return Err(Rejection::Mismatch("integer", bound.ty.clone()));
     }
     let (numbers, element) =
         (c.call("range", &bounds)?, element(c, &dtype, &NumberType::I64.ty())?);

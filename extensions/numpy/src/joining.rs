@@ -40,17 +40,7 @@ pub(crate) fn install(registry: &mut Registry) {
     });
     define(registry, "numpy.repeat method.repeat", "a, repeats, axis=None", repeat);
     define(registry, "numpy.tile", "A, reps", tile);
-    define(registry, "numpy.roll", "a, shift, axis=None", |r, [a, shift, axis]| {
-        let original = a.array()?;
-        let (array, axis) = original.along(axis)?;
-        let length = axis.pick(array.shape());
-        let shift = shift.integer("shift")? % length;
-        let result = r.build(array.shape(), |index| {
-            let from = axis.pick(index) - shift;
-            array.get(&axis.replace(index, from.unless(from.lt(0), from + length)))
-        });
-        Ok(result.reshaped(original.shape()).expr())
-    });
+    define(registry, "numpy.roll", "a, shift, axis=None", roll);
     define(registry, "numpy.resize", "a, new_shape", |r, [a, shape]| {
         let source = a.array()?.raveled();
         let (size, ty) = (source.size(), source.element());
@@ -121,6 +111,26 @@ fn repeat<'r>(r: &'r Context<'r>, [a, repeats, axis]: [Expr<'r>; 3]) -> Outcome<
         stop
     });
     Ok(result.expr())
+}
+
+fn roll<'r>(r: &'r Context<'r>, [a, shifts, axes]: [Expr<'r>; 3]) -> Outcome<'r> {
+    let (original, shifts, axes) = (a.array()?, shifts.integers("shift")?, axes.items_or_self());
+    let count = shifts.len().max(axes.len());
+    if ![shifts.len(), axes.len()].iter().all(|&length| length == 1 || length == count) {
+        reject!("shift and axis must have the same length");
+    }
+    let (mut array, mut totals) = (original.clone(), vec![r.int(0); original.ndim().max(1)]);
+    for (&shift, &given) in shifts.iter().cycle().zip(axes.iter().cycle()).take(count) {
+        let axis;
+        (array, axis) = array.along(given)?;
+        totals = axis.replace(&totals, (axis.pick(&totals) + shift) % axis.pick(array.shape()));
+    }
+    let result = r.build(array.shape(), |index| {
+        let axes = index.iter().zip(&totals).zip(array.shape());
+        let from = axes.map(|((&i, &shift), &n)| (i - shift).unless(i.lt(shift), i - shift + n));
+        array.get(&from.collect::<Vec<_>>())
+    });
+    Ok(result.reshaped(original.shape()).expr())
 }
 
 fn tile<'r>(r: &'r Context<'r>, [a, reps]: [Expr<'r>; 2]) -> Outcome<'r> {

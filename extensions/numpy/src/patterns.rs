@@ -6,7 +6,7 @@ use std::f64::consts::PI;
 use treadle_builtins::NumberType::{self, F64, I64};
 use treadle_core::prelude::*;
 
-use crate::routine::{Context, Expr, Outcome, View, define};
+use crate::routine::{Context, Expr, Outcome, View, define, define_if};
 use crate::views::at_least;
 
 type Comparison = for<'r> fn(Expr<'r>, Expr<'r>) -> Expr<'r>;
@@ -76,6 +76,22 @@ pub(crate) fn install(registry: &mut Registry) {
 }
 
 fn install_spaces(registry: &mut Registry) {
+    let has_float = |operands: &[Operand]| {
+        operands.iter().any(|bound| NumberType::of(&bound.ty).is_some_and(NumberType::is_float))
+    };
+    let parameters = "start, stop=None, step=None, dtype=None";
+    define_if(registry, "numpy.arange", parameters, has_float, |r, [start, stop, step, dtype]| {
+        let (start, stop) = if stop.is_none() { (r.int(0), start) } else { (start, stop) };
+        let [start, stop, step] =
+            [start, stop, step.given().unwrap_or(r.int(1))].map(|x| x.to(F64));
+        r.raise_if(step.eq(0), "ZeroDivisionError", "the step of a range cannot be zero", &[]);
+        let count = ((stop - start) / step).apply("numpy.ceil");
+        r.require(count.abs().lt(2f64.powi(62)), "a range cannot have {} elements", &[count]);
+        // As in NumPy, the step is the difference of the first two elements.
+        let ty = dtype.dtype_or(F64.ty())?;
+        let (first, second) = (start.cast(&ty), (start + step).cast(&ty));
+        Ok(r.build(&[count.to(I64).max(0)], |i| i[0].cast(&ty) * (second - first) + first).expr())
+    });
     let parameters = "start, stop, num=50, endpoint=True, *, dtype=None";
     define(registry, "numpy.linspace", parameters, |r, [start, stop, count, endpoint, dtype]| {
         let points = linspace(r, [start, stop, count, endpoint])?;

@@ -11,6 +11,12 @@ pub(crate) fn install(registry: &mut Registry) {
         let array = a.array()?;
         Ok(swapped(r, &array, i.axis(array.ndim())?, j.axis(array.ndim())?).expr())
     });
+    let functions = format!("numpy.matrix_transpose {}", keys::attribute("mT"));
+    define(registry, &functions, "x", |r, [a]| {
+        a.ty().require::<ArrayType>()?;
+        let [i, j] = [-1, -2].map(|axis| r.constant(Constant::Int(axis)));
+        Ok(r.call("numpy.swapaxes", &[a, i, j]))
+    });
     define(registry, "numpy.moveaxis", "a, source, destination", |_, [a, from, to]| {
         let array = a.array()?;
         let (from, to) = (from.axes(array.ndim())?, to.axes(array.ndim())?);
