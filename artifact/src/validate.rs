@@ -1,7 +1,7 @@
 //! Checks what launching takes for granted of a manifest: indices in range, sizes that cannot
 //! overflow, and plans that agree with the arguments. The code itself is trusted, as a library's is.
 
-use treadle_runtime::{DType, Hidden, LaunchPlan, Scalar};
+use treadle_runtime::{DType, Hidden, LaunchPlan, Scalar, Space};
 
 use crate::{Artifact, Assumptions, Passing, Variant};
 
@@ -34,7 +34,8 @@ fn plan(plan: &LaunchPlan, pointers: &[bool]) -> Verdict {
     let own = plan.parameters.iter().map(|parameter| parameter.scalar == Scalar::Pointer);
     require(own.eq(pointers.iter().copied()), "a variant's parameters are not its arguments'")?;
     require(plan.entry.bytes().all(|byte| byte.is_ascii_graphic()), "a symbol is not ASCII")?;
-    for hidden in &plan.hidden {
+    for hidden in plan.hidden.iter().filter(|h| ![Hidden::HEAP, Hidden::SCRATCH_WARPS].contains(h))
+    {
         if let Hidden::Offset(index) | Hidden::Capacity(index) | Hidden::Limit(index) = *hidden {
             require((index as usize) < plan.reservations.len(), "a reservation is missing")?;
         }
@@ -43,7 +44,8 @@ fn plan(plan: &LaunchPlan, pointers: &[bool]) -> Verdict {
         let is_node = |&node: &u32| (node as usize) < plan.sizes.nodes.len();
         require(array.extents.iter().all(is_node), "the size of an array is missing")?;
         require(is_alignment(array.align), "an array has an impossible alignment")?;
-        require((1..=COUNT_LIMIT).contains(&array.slots), "an array has impossible slots")?;
+        let least = u64::from(array.space == Space::Shared);
+        require((least..=COUNT_LIMIT).contains(&array.slots), "an array has impossible slots")?;
     }
     let statics = plan.statics.iter().flat_map(|fixed| [fixed.offset, fixed.bytes]);
     let fit = statics.chain([plan.static_shared_bytes]).all(|bytes| bytes < SIZE_LIMIT);

@@ -5,7 +5,10 @@
 //! |---|---|---|
 //! | `Lowered` | `contract` | Fuses multiplications with additions, unless `fma=False` |
 //! | `Lowered` | `block_shape` | Replaces `blockDim` with constants, in a variant for one shape |
+//! | `Placement` | `follow_shapes` | Finds the extents that loops and branches leave unchanged |
 //! | `Placement` | `distinct_pointers` | Folds comparisons of pointers into distinct objects |
+//! | `Placement` | `remove_unread_arrays` | Removes the temporaries that fusion has left unread |
+//! | `Placement` | `arrays_by_value` | Copies small arrays along edges, so that they stay in registers |
 //! | `Placement` | `place_arrays` | Gives each allocation memory, and slices out its size for the host |
 //! | `Optimization` | `narrow_integers` | Drops wraparound that cannot happen, and computes in 32 bits what fits |
 //! | `BeforeTarget` | `mlir_passes` | Requests the upstream passes that the option `mlir_passes` names |
@@ -42,8 +45,15 @@ fn install(registry: &mut Registry) {
     registry.pass("block_shape", Lowered, |writer, _| block_shape::run(writer)).after("contract");
     registry.pass("distinct_pointers", Placement, |writer, _| distinct_pointers::run(writer));
     registry
-        .pass("place_arrays", Placement, |writer, _| arrays::run(writer))
+        .pass("follow_shapes", Placement, |writer, _| arrays::follow_shapes(writer))
+        .before("distinct_pointers");
+    registry
+        .pass("remove_unread_arrays", Placement, |writer, _| arrays::remove_unread(writer))
         .after("distinct_pointers");
+    registry
+        .pass("arrays_by_value", Placement, |writer, _| arrays::pass_by_value(writer))
+        .after("remove_unread_arrays");
+    registry.pass("place_arrays", Placement, arrays::place).after("arrays_by_value");
     registry.pass("narrow_integers", Optimization, integers::run);
     registry.pass("access", Annotation, |writer, _| access::run(writer));
     registry.pass("restrain_fastmath", Annotation, contract::restrain_fastmath);

@@ -1,20 +1,15 @@
 //! Lays out a kernel's reservations for one launch.
 
+mod frame;
+
 use crate::size::Interval;
 use crate::{DeviceLimits, Error, Hidden, LaunchPlan, LaunchShape, Reservation, Space};
+use frame::Frame;
+pub use frame::UNBOUNDED_SLOT_BYTES;
 
 /// The largest frame kept on a GPU thread's stack. Each KiB of stack limit takes about 264 MiB of
 /// an H200's memory, context-wide, so larger frames go to a scratch buffer.
 pub const STACK_FRAME_LIMIT: u64 = 16 * 1024;
-
-/// The largest frame of all, so that a local array never makes a launch large.
-const FRAME_LIMIT: u64 = i32::MAX as u64;
-
-/// The slot of a local reservation whose size has no useful bound.
-const UNBOUNDED_SLOT_BYTES: u64 = 1024;
-
-/// An extent that may reach this is bounded only by its type.
-const UNBOUNDED_EXTENT: i64 = u16::MAX as i64 * 1024;
 
 /// Where one reservation lies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +18,8 @@ pub struct Placement {
     pub offset: u64,
     /// The bytes that each of its slots holds.
     pub capacity: u64,
-    /// The most that a slot could have held.
+    /// The most that a slot could have held. If the kernel can spill, that is the size of the slots
+    /// that the reservation shares with others.
     pub limit: u64,
 }
 
@@ -47,7 +43,11 @@ impl Reservation {
 
     /// The size of all its slots.
     pub fn bytes(&self, capacity: u64) -> u64 {
-        if self.slots == 1 { capacity } else { self.stride(capacity).saturating_mul(self.slots) }
+        if self.slots <= 1 { capacity } else { self.stride(capacity).saturating_mul(self.slots) }
+    }
+
+    fn intervals(&self, sizes: &[Interval]) -> Vec<Interval> {
+        self.extents.iter().map(|&node| sizes[node as usize]).collect()
     }
 
     fn describe(&self, extents: &[Interval]) -> String {
@@ -79,43 +79,34 @@ impl LaunchPlan {
             return Ok(layout);
         }
         let sizes = self.sizes.evaluate(shape, words);
-        let extents_of = |reservation: &Reservation| -> Vec<Interval> {
-            reservation.extents.iter().map(|&node| sizes[node as usize]).collect()
-        };
-        let blocks = shape.block_count().min(limits.resident_blocks.unwrap_or(u64::MAX));
-        let threads = blocks.saturating_mul(shape.threads_per_block()).max(1);
-        let frame_limit = (limits.scratch_bytes / threads).clamp(STACK_FRAME_LIMIT, FRAME_LIMIT);
-        let mut frame_align = 16;
-        for reservation in &self.reservations {
-            let extents = extents_of(reservation);
-            if reservation.certain && extents.iter().any(|extent| extent.high < 0) {
+        let mut frame = Frame::new(self, shape, &sizes, limits);
+        for reservation in self.reservations.iter().filter(|reservation| reservation.certain) {
+            if reservation.extents.iter().any(|&node| sizes[node as usize].high < 0) {
                 return Err(Error::Launch(format!(
                     "{} has a negative size; check the arguments it is computed from\n{}",
-                    reservation.describe(&extents),
+                    reservation.describe(&reservation.intervals(&sizes)),
                     reservation.location
                 )));
             }
-            let (end, capacity, limit) = match reservation.space {
-                Space::Shared => {
-                    let bytes = reservation.largest(&extents).try_into().unwrap_or(u64::MAX);
-                    (&mut layout.shared_bytes, bytes, limits.shared_bytes)
-                }
-                Space::Local => {
-                    frame_align = frame_align.max(reservation.align);
-                    let room = frame_limit.saturating_sub(layout.frame_bytes) / reservation.slots;
-                    let capacity = local_capacity(reservation, &extents, room, threads)?;
-                    (&mut layout.frame_bytes, capacity, room)
-                }
-            };
-            let offset = end.checked_next_multiple_of(reservation.align).unwrap_or(u64::MAX);
-            *end = offset.saturating_add(reservation.bytes(capacity));
-            layout.placements.push(Placement { offset, capacity, limit });
         }
-        layout.frame_bytes = layout.frame_bytes.next_multiple_of(frame_align);
+        let shares = |a: &Reservation, b: &Reservation| a.space == Space::Local && b.slots == 0;
+        for pool in self.reservations.chunk_by(shares) {
+            let first = &pool[0];
+            if first.space == Space::Local {
+                frame.add(pool, &mut layout.placements)?;
+                continue;
+            }
+            let capacity = first.largest(&first.intervals(&sizes)).try_into().unwrap_or(u64::MAX);
+            let offset = layout.shared_bytes.checked_next_multiple_of(first.align);
+            let offset = offset.unwrap_or(u64::MAX);
+            layout.shared_bytes = offset.saturating_add(first.bytes(capacity));
+            layout.placements.push(Placement { offset, capacity, limit: limits.shared_bytes });
+        }
+        frame.finish(&mut layout);
         let shared_bytes = layout.shared_bytes.saturating_add(self.static_shared_bytes);
         if shared_bytes > limits.shared_bytes {
             let shared = self.reservations.iter().filter(|r| r.space == Space::Shared);
-            let sized = shared.map(|reservation| (reservation, extents_of(reservation)));
+            let sized = shared.map(|reservation| (reservation, reservation.intervals(&sizes)));
             return Err(self.too_much_shared(shape, sized, shared_bytes, limits.shared_bytes));
         }
         Ok(layout)
@@ -147,33 +138,6 @@ impl LaunchPlan {
     }
 }
 
-/// The capacity of a local slot. Where it is less than a thread may ask for, the kernel's own guard
-/// reports the thread that does.
-fn local_capacity(
-    reservation: &Reservation,
-    extents: &[Interval],
-    room: u64,
-    threads: u64,
-) -> Result<u64, Error> {
-    let largest = reservation.largest(extents);
-    let unbounded = |extent: &Interval| extent.low <= 0 && extent.high >= UNBOUNDED_EXTENT;
-    if largest > 0 && extents.iter().any(unbounded) {
-        return Ok(UNBOUNDED_SLOT_BYTES);
-    }
-    if largest <= room.into() {
-        return Ok(largest as u64);
-    }
-    if !reservation.certain || extents.iter().any(|extent| extent.single().is_none()) {
-        return Ok(UNBOUNDED_SLOT_BYTES);
-    }
-    Err(Error::Memory(format!(
-        "{} needs {largest} bytes in each of {threads} threads, but the limit for this launch is \
-         {room} bytes a thread; use a smaller array or fewer threads\n{}",
-        reservation.describe(extents),
-        reservation.location
-    )))
-}
-
 impl MemoryLayout {
     /// Whether a GPU must keep this launch's frames in a scratch buffer.
     pub fn needs_scratch(&self) -> bool {
@@ -183,6 +147,7 @@ impl MemoryLayout {
     /// The word of a hidden parameter, unless it is one that only the device can give.
     pub fn word(&self, hidden: Hidden, shape: &LaunchShape) -> Option<u64> {
         match hidden {
+            Hidden::HEAP | Hidden::SCRATCH_WARPS => None,
             Hidden::GivenSharedBytes => Some(shape.shared_bytes),
             Hidden::Offset(index) => Some(self.placements[index as usize].offset),
             Hidden::Capacity(index) => Some(self.placements[index as usize].capacity),

@@ -11,6 +11,7 @@ mod device;
 mod device_array;
 mod dtype;
 mod error;
+mod heap;
 mod host;
 mod host_memory;
 mod layout;
@@ -32,10 +33,11 @@ pub use device::{Device, DeviceLimits, Launch, LoadedKernel};
 pub use device_array::DeviceArray;
 pub use dtype::{DType, Field, RecordClass};
 pub use error::{Error, Exception};
+pub use heap::HeapHeader;
 pub use host::{
     ElementRef, Extents, HostArray, HostObject, HostRecord, HostValue, Owner, Residence,
 };
-pub use layout::{MemoryLayout, Placement, STACK_FRAME_LIMIT};
+pub use layout::{MemoryLayout, Placement, STACK_FRAME_LIMIT, UNBOUNDED_SLOT_BYTES};
 pub use memory::{Allocation, MemoryKind, MemoryUsage, StreamOrdered, Unordered};
 pub use plan::{
     Access, ErrorSite, Hidden, LaunchPlan, Location, MessagePart, Parameter, Reservation, Role,

@@ -126,7 +126,8 @@ pub enum Hidden {
     Offset(u32),
     /// The bytes that each slot of a reservation holds.
     Capacity(u32),
-    /// The most bytes that a slot of a reservation could have had, for error messages.
+    /// The most bytes that a slot of a reservation could have had: its [`Placement`](crate::Placement)'s
+    /// limit.
     Limit(u32),
     /// The size of a thread's frame, which holds its local reservations.
     FrameBytes,
@@ -137,6 +138,15 @@ pub enum Hidden {
 }
 
 impl Hidden {
+    /// The address of a GPU's [`HeapHeader`](crate::HeapHeader), as an integer. This enum is closed,
+    /// so later parameters have an index that no reservation has, which older readers refuse.
+    pub const HEAP: Self = Self::Limit(u32::MAX);
+
+    /// How many warps [`Scratch`](Self::Scratch) has frames for. A 32-bit word for each follows the
+    /// frames, and is zero if the launch has more warps than that. Without this parameter, every
+    /// launched thread has a frame.
+    pub const SCRATCH_WARPS: Self = Self::Offset(u32::MAX);
+
     /// The parameter's type.
     pub fn scalar(self) -> Scalar {
         match self {
@@ -203,7 +213,8 @@ pub struct Reservation {
     pub item_bytes: u64,
     /// The alignment of each slot, a power of two.
     pub align: u64,
-    /// How many of its arrays can be live at once.
+    /// How many of its arrays can be live at once; or 0 if it is local and uses the slots of the
+    /// reservation before it, whose arrays are dead by then.
     pub slots: u64,
     /// Whether every thread that finishes makes it. If not, a bad size is left for the kernel to
     /// report, since the kernel may never ask for it.

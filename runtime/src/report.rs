@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{LaunchPlan, LaunchShape, Location, MemoryLayout, Space};
+use crate::{LaunchPlan, LaunchShape, Location, MemoryLayout, Reservation, Space};
 
 /// The local and shared memory of one launch.
 #[derive(Clone, Debug)]
@@ -26,7 +26,8 @@ pub struct MemoryUse {
     pub location: Option<Location>,
     /// Who sees it.
     pub space: Space,
-    /// Its place in its space. The assembler may reorder the arrays of constant size.
+    /// Its place in its space. The assembler may reorder the arrays of constant size, and local
+    /// arrays that are never live together may have the same place.
     pub offset: u64,
     /// Its size, with all its slots.
     pub bytes: u64,
@@ -54,14 +55,16 @@ impl MemoryReport {
             offset: plan.static_shared_bytes,
             bytes: shape.shared_bytes,
         });
+        let mut slots = 1;
         let reserved =
             plan.reservations.iter().zip(&layout.placements).map(|(reservation, place)| {
+                slots = if reservation.slots == 0 { slots } else { reservation.slots };
                 MemoryUse {
                     label: reservation.label.clone(),
                     location: Some(reservation.location.clone()),
                     space: reservation.space,
                     offset: plan.static_bytes(reservation.space) + place.offset,
-                    bytes: reservation.bytes(place.capacity),
+                    bytes: Reservation { slots, ..reservation.clone() }.bytes(place.capacity),
                 }
             });
         Self {

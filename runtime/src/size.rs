@@ -5,6 +5,7 @@
 //! what overflows, divides by zero or depends on data becomes the whole range of its type, because
 //! the kernel may guard that operation.
 
+mod bounded;
 mod evaluate;
 mod interval;
 mod operations;
@@ -12,6 +13,7 @@ mod operations;
 use serde::{Deserialize, Serialize};
 
 use crate::{LaunchShape, Scalar};
+pub(crate) use bounded::UNBOUNDED_EXTENT;
 pub use interval::Interval;
 pub use operations::{FloatOp, IntOp, Relation, Sign};
 

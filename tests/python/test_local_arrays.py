@@ -87,8 +87,8 @@ def test_size_from_data():
     out = np.zeros(1)
     unbounded[1, 1](np.array([128]), out)
     assert out[0] == 256
-    with pytest.raises(MemoryError, match="needs 1032 bytes, but its limit is 1024.*max_shape"):
-        unbounded[1, 1](np.array([129]), out)
+    unbounded[1, 1](np.array([129]), out)
+    assert out[0] == 258
     bounded[1, 1](np.array([5000]), 5000, out)
     assert out[0] == 20000
     with pytest.raises(ValueError, match=r"needs 80016 bytes.*max_shape of \(5000, 2\)"):

@@ -15,11 +15,13 @@
 
 use std::cell::RefCell;
 use std::mem::offset_of;
+use std::ptr::NonNull;
 
 use crate::check::Checker;
+use crate::run::Heap;
 
-/// The version of the ABI that new code follows.
-pub const VERSION: u32 = 1;
+/// The version of the ABI that new code follows. Version 2 added [`service::SPILL`].
+pub const VERSION: u32 = 2;
 
 /// The function that runs threads. It takes the kernel's parameters as an array of words, and a
 /// [`Place`].
@@ -49,6 +51,8 @@ pub struct Place<'a> {
     pub checker: Option<&'a RefCell<Checker<'a>>>,
     /// The address of a [`Quiet`] for each access site of a checked kernel.
     pub quiet: usize,
+    /// Where the thread's local arrays spill to. Only the run time reads it.
+    pub heap: Option<NonNull<RefCell<Heap>>>,
 }
 
 const _: () = assert!(
@@ -96,6 +100,7 @@ pub mod service {
     pub const WARP: &str = "__treadle_warp";
     pub const ACTIVE_MASK: &str = "__treadle_active_mask";
     pub const SPIN: &str = "__treadle_spin";
+    pub const SPILL: &str = "__treadle_spill";
     pub const CHECK_ACCESS: &str = "__treadle_check_access";
     pub const CHECK_ALLOCATION: &str = "__treadle_check_allocation";
     pub const CHECK_ESCAPE: &str = "__treadle_check_escape";

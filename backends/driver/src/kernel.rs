@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction_attribute as Attribute};
-use treadle_runtime::{Error, LaunchPlan, Owner};
+use treadle_runtime::{Error, Hidden, LaunchPlan, Owner};
 
 use crate::context::{Context, Current, Handle, attribute};
 use crate::driver::{check, query};
@@ -33,6 +33,8 @@ pub struct CudaKernel {
     pub(crate) function: Handle<sys::CUfunc_st>,
     pub(crate) plan: Arc<LaunchPlan>,
     pub(crate) tag: u64,
+    /// The address of the heap, if the kernel can spill.
+    pub(crate) heap: u64,
     synchronous: bool,
     attributes: KernelAttributes,
     /// The most dynamic shared memory that the function is allowed so far.
@@ -50,6 +52,7 @@ impl Current {
     ) -> Result<CudaKernel, Error> {
         self.release_module_backlog()?;
         let module = self.retry_after_release(|| self.load_module(ptx, options))?;
+        let can_spill = plan.hidden.contains(&Hidden::HEAP);
         let tag = self.context.exceptions.register(plan.clone());
         let owned =
             Owned { context: self.context, resource: Resource::Module { module, tag }, bytes: 0 };
@@ -73,6 +76,7 @@ impl Current {
             function,
             plan,
             tag,
+            heap: if can_spill { self.heap()? } else { 0 },
             synchronous: options.synchronous,
             attributes,
             dynamic_shared_bytes: AtomicU64::new(dynamic_shared_bytes.into()),

@@ -15,7 +15,7 @@ use treadle_runtime::{
 };
 
 use crate::CudaKernel;
-use crate::context::{Current, Handle};
+use crate::context::{Context, Current, Handle, attribute};
 use crate::driver::failure;
 use crate::order::is_unordered;
 
@@ -59,6 +59,30 @@ impl Current {
                 sys::cuLaunchKernel(function, gx, gy, gz, x, y, z, shared, stream, values, extra)
             }
         }
+    }
+}
+
+/// The scratch buffer of a launch, as [`Hidden::SCRATCH_WARPS`] describes it.
+struct Scratch {
+    warps: u64,
+    frame_bytes: u64,
+    claim_bytes: u64,
+}
+
+impl Scratch {
+    fn of(context: &Context, shape: &LaunchShape, layout: &MemoryLayout) -> Result<Self, Error> {
+        const WARP_SIZE: u64 = 32;
+        const MAX_WARPS_PER_MULTIPROCESSOR: u64 = 64;
+        let count = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
+        let resident = attribute(context.ordinal, count)? as u64 * MAX_WARPS_PER_MULTIPROCESSOR;
+        let threads = shape.threads_per_block();
+        let launched = shape.block_count().saturating_mul(threads.div_ceil(WARP_SIZE));
+        let warps = launched.min(resident);
+        Ok(Self {
+            warps,
+            frame_bytes: warps * threads.min(WARP_SIZE) * layout.frame_bytes,
+            claim_bytes: if launched > warps { warps * size_of::<u32>() as u64 } else { 0 },
+        })
     }
 }
 
@@ -185,6 +209,18 @@ impl CudaKernel {
             hidden.push(match kind {
                 Hidden::ErrorRecord => self.context.exceptions.address(),
                 Hidden::KernelTag => self.tag,
+                Hidden::HEAP => self.heap,
+                Hidden::SCRATCH_WARPS => Scratch::of(self.context, shape, layout)?.warps,
+                Hidden::Scratch if self.plan.hidden.contains(&Hidden::SCRATCH_WARPS) => {
+                    let Scratch { frame_bytes, claim_bytes, .. } =
+                        Scratch::of(self.context, shape, layout)?;
+                    let buffer = allocate(frame_bytes + claim_bytes)?;
+                    current.keep_in_pool(frame_bytes);
+                    if claim_bytes > 0 {
+                        current.zero(buffer + frame_bytes, claim_bytes as usize, stream)?;
+                    }
+                    buffer
+                }
                 Hidden::Scratch if layout.needs_scratch() => {
                     let threads = shape.block_count().saturating_mul(shape.threads_per_block());
                     allocate(threads.saturating_mul(layout.frame_bytes))?

@@ -10,6 +10,7 @@ mod copy;
 mod device;
 mod driver;
 mod exceptions;
+mod heap;
 mod kernel;
 mod launch;
 mod link;

@@ -18,6 +18,9 @@ const ANY_GPU: Residence = Residence::Gpu { stream: None, device: None };
 /// What the pool keeps between launches. Mapping memory anew costs far more than a small launch.
 const POOL_RESERVE_BYTES: u64 = 256 << 20;
 
+/// The pool keeps at most this fraction of the GPU besides.
+const MOST_KEPT_SHARE: u64 = 8;
+
 /// A pool for temporaries, if the GPU has pools. The default one is left to other libraries.
 pub(crate) fn create_pool(ordinal: u32) -> Option<Handle<sys::CUmemPoolHandle_st>> {
     let mut properties = MaybeUninit::<sys::CUmemPoolProps>::zeroed();
@@ -103,6 +106,17 @@ impl Current {
         let address = self.allocate_with(bytes, allocate)?;
         let owner = Arc::new(Temporary { context: self.context, address, stream });
         Ok(Allocation { address, residence: self.residence(), owner })
+    }
+
+    /// Has the pool keep a scratch buffer of this size for the next launch, as a stack is kept,
+    /// unless it is a large part of the GPU.
+    pub fn keep_in_pool(&self, bytes: u64) {
+        let Some(Handle(pool)) = self.context.pool else { return };
+        let mut reserve =
+            POOL_RESERVE_BYTES + bytes.min(self.context.total_bytes / MOST_KEPT_SHARE);
+        let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+        // SAFETY: The pool lasts for good, and the threshold is a 64-bit integer.
+        unsafe { sys::cuMemPoolSetAttribute(pool, threshold, (&raw mut reserve).cast()) };
     }
 
     fn allocate_with(

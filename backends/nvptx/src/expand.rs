@@ -9,13 +9,13 @@ use treadle_core::draft::{
 };
 use treadle_core::ir::{Diagnostic, ErrorKind};
 use treadle_core::mlir::Flavor;
-use treadle_runtime::size::{Geometry, Sign};
+use treadle_runtime::size::Sign;
 use treadle_runtime::{Hidden, Scalar};
 
 use crate::architecture::Architecture;
 use crate::local_atomics::{self, Locality};
 use crate::raise::{Handler, trap};
-use crate::{fastmath, printf};
+use crate::{fastmath, printf, private_memory};
 
 /// A dynamic `alloca` aligned to less assembles, and then faults on the GPU.
 const FRAME_ALIGN: u64 = 16;
@@ -35,6 +35,9 @@ pub fn expand(draft: &Draft, architecture: Architecture, flavor: Flavor) -> Resu
         let mut expander = Expander { architecture, handler, local_atomics, mask_reads: 0 };
         writer.rewrite(index, &mut expander)?;
         expander.handler.map_or(Ok(()), |handler| handler.finish(&mut writer))?;
+    }
+    if is_launched {
+        private_memory::expand(&mut writer, draft)?;
     }
     writer.draft.constant_bank = within_constant_bank(draft);
     if draft.cluster_shape().is_some() && architecture.chip < FIRST_CHIP_WITH_CLUSTERS {
@@ -68,8 +71,8 @@ impl Expander<'_> {
 impl Rewriter for Expander<'_> {
     fn op(&mut self, writer: &mut Writer, op: &Op) -> Result<Registers> {
         Ok(match &op.kind {
-            OpKind::Frame(align) => {
-                Registers::from_slice(&[frame(writer, op.operands[0], *align)?])
+            OpKind::Frame(align) if !writer.draft.specialization.scratch => {
+                Registers::from_slice(&[stack_frame(writer, op.operands[0], *align)])
             }
             OpKind::Atomic(atomic)
                 if let Some(&locality) = self.local_atomics.get(&op.results[0]) =>
@@ -126,12 +129,7 @@ pub fn hidden(writer: &Writer, which: Hidden) -> Result<Register> {
     })
 }
 
-fn frame(writer: &mut Writer, bytes: Register, align: u64) -> Result<Register> {
-    if writer.draft.specialization.scratch {
-        let (scratch, thread) = (hidden(writer, Hidden::Scratch)?, thread_in_grid(writer));
-        let offset = writer.mul(thread, bytes);
-        return Ok(writer.offset(scratch, offset, 1));
-    }
+fn stack_frame(writer: &mut Writer, bytes: Register, align: u64) -> Register {
     let alloca = GenericOp::new("llvm.alloca")
         .attribute("elem_type", Attribute::Mlir("i8".into()))
         .attribute("alignment", Attribute::Int(Scalar::I64, align.max(FRAME_ALIGN) as i64))
@@ -139,7 +137,7 @@ fn frame(writer: &mut Writer, bytes: Register, align: u64) -> Result<Register> {
         .effects(Effects::Reads);
     let frame = writer.generic(alloca, &[bytes])[0];
     writer.generic(GenericOp::new("llvm.intr.lifetime.start").effects(Effects::Writes), &[frame]);
-    Ok(frame)
+    frame
 }
 
 /// Converts a float to an integer as the GPU's instruction does. LLVM's own conversion gives poison
@@ -157,22 +155,6 @@ fn saturate(writer: &mut Writer, value: Register, sign: Sign, to: Scalar) -> Reg
     let convert = GenericOp::intrinsic(&format!("llvm.nvvm.{source}2{target}.rz"), 1);
     let whole = writer.generic(convert.result(integer).effects(Effects::Pure), &[value])[0];
     writer.cast(whole, sign, to)
-}
-
-/// The thread's place among all those of the launch.
-fn thread_in_grid(writer: &mut Writer) -> Register {
-    let mut index = Register::int(Scalar::I64, 0);
-    for level in [[Geometry::Block, Geometry::GridSize], [Geometry::Thread, Geometry::BlockSize]] {
-        for axis in (0..3).rev() {
-            let [place, size] = level.map(|geometry| {
-                let narrow = writer.geometry(geometry, axis);
-                writer.cast(narrow, Sign::Unsigned, Scalar::I64)
-            });
-            let before = writer.mul(index, size);
-            index = writer.add(before, place);
-        }
-    }
-    index
 }
 
 /// The globals that get constant memory. Those that do not fit stay in global memory.

@@ -12,6 +12,7 @@ pub mod libdevice;
 mod local_atomics;
 mod pipeline;
 mod printf;
+mod private_memory;
 mod raise;
 
 // The linker drops the registrations of a crate that nothing names.

@@ -24,6 +24,7 @@ mod register_type;
 mod requests;
 mod rewrite;
 mod simplify;
+mod spill;
 mod verify;
 mod writer;
 
@@ -46,6 +47,7 @@ pub use requests::LaunchAttribute;
 pub(crate) use requests::OWN_PREFIX;
 pub(crate) use requests::{EXPANDED, HIDDEN_PARAMETER, MLIR_CALL};
 pub use rewrite::Rewriter;
+pub use spill::Spill;
 pub use writer::Writer;
 
 /// A kernel's module.

@@ -30,6 +30,7 @@ const PARAMETER: &str = "treadle.parameter";
 pub(super) const LAUNCH: &str = "treadle.launch";
 pub(super) const LINK: &str = "treadle.link";
 const MLIR_PASSES: &str = "treadle.mlir_passes";
+const TEMPORARY: &str = "treadle.temporary";
 
 /// Something that holds for every launch of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -159,6 +160,17 @@ impl Draft {
     /// Each pipeline given to [`Writer::run_mlir_passes`], and who asked for it.
     pub fn mlir_passes(&self) -> impl Iterator<Item = (String, OriginId)> {
         self.records(MLIR_PASSES)
+    }
+
+    /// Says that an allocation site has the shape of arrays that exist already, so that its size
+    /// needs no check, and the site can be removed if nothing reads it.
+    pub fn mark_temporary(&mut self, site: usize) {
+        self.record(TEMPORARY, &site);
+    }
+
+    /// The sites given to [`mark_temporary`](Self::mark_temporary).
+    pub fn temporaries(&self) -> impl Iterator<Item = usize> {
+        self.records(TEMPORARY)
     }
 
     pub(crate) fn record_hidden_parameter(&mut self, name: &str) {

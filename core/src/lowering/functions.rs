@@ -138,6 +138,7 @@ impl Builder<'_> {
         self.subroutines.insert(index, subroutine);
         self.draft.plan.recursive = true;
         self.set_position((subroutine, BlockId(0)));
+        self.notes.clear();
         let parameters = self.function().parameters().to_vec();
         let mut rest = parameters[1..].iter().copied();
         let own =
@@ -149,6 +150,7 @@ impl Builder<'_> {
         }
         self.terminate(Terminator::Return);
         self.set_position(resume);
+        self.notes.clear();
         Ok(subroutine)
     }
 
@@ -192,6 +194,9 @@ impl Builder<'_> {
         for (index, block) in
             ir.blocks.iter().enumerate().filter(|(i, _)| function.reached[*i].is_some())
         {
+            if index > 0 {
+                self.notes.clear();
+            }
             self.switch_to(body.blocks[index]);
             self.block(&mut body, index, block)?;
         }

@@ -37,6 +37,7 @@ pub struct Builder<'a> {
     layouts: FxHashMap<Type, Rc<Layout>>,
     /// The draft's function for each recursive function of the function table.
     subroutines: FxHashMap<usize, usize>,
+    notes: FxHashMap<std::any::TypeId, Box<dyn std::any::Any>>,
 }
 
 impl std::ops::Deref for Builder<'_> {
@@ -68,8 +69,8 @@ impl<'a> Builder<'a> {
         span: Span,
         extension: Option<Name>,
     ) -> Self {
-        let (origins, layouts, subroutines) = Default::default();
-        Self { writer, typing, span, extension, origins, layouts, subroutines }
+        let (origins, layouts, subroutines, notes) = Default::default();
+        Self { writer, typing, span, extension, origins, layouts, subroutines, notes }
     }
 
     /// The extension whose lowering is running.
@@ -99,6 +100,14 @@ impl<'a> Builder<'a> {
         if !self.draft.remarks.contains(&remark) {
             self.draft.remarks.push(remark);
         }
+    }
+
+    /// What earlier lowerings have noted for later ones, by a type of the extension's own. Notes are
+    /// dropped at each branch, join and loop of the user's code, so whatever they describe has run.
+    pub fn notes<T: Default + 'static>(&mut self) -> &mut T {
+        let notes = self.notes.entry(std::any::TypeId::of::<T>());
+        let notes = notes.or_insert_with(|| Box::new(T::default()));
+        notes.downcast_mut().expect("notes are keyed by their type")
     }
 
     /// The layout of a type.

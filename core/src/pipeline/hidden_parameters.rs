@@ -63,8 +63,9 @@ pub(super) fn run(writer: &mut Writer) -> Result<()> {
 fn needed(draft: &Draft) -> BTreeMap<Key, Scalar> {
     let mut implied = vec![];
     if draft.specialization.scratch && draft.ops().any(|op| matches!(op.kind, OpKind::Frame(_))) {
-        implied.push(Hidden::Scratch);
+        implied.extend([Hidden::Scratch, Hidden::SCRATCH_WARPS]);
     }
+    implied.extend(draft.ops().find_map(Op::spill).map(|_| Hidden::HEAP));
     let mut blocks = draft.functions.iter().flat_map(|function| &function.blocks);
     if blocks.any(|block| matches!(block.terminator, Terminator::Raise(..))) {
         implied.extend(Writer::RAISE_NEEDS);

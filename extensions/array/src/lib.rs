@@ -8,6 +8,7 @@ pub mod arguments;
 mod assign;
 mod attributes;
 mod boxing;
+mod expression;
 mod flags;
 mod indexing;
 mod membership;
@@ -18,6 +19,7 @@ mod view;
 
 use treadle_core::prelude::*;
 
+pub use expression::Expression;
 pub use indexing::element_rank;
 pub use overlap::Elementwise;
 pub use types::{ArrayType, MAX_RANK, Order};

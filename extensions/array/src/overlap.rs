@@ -12,6 +12,9 @@
 //!
 //! None of them needs memory, so no size is too large. An input is copied only if it is small
 //! enough for registers, or if it and another need opposite orders.
+//!
+//! An input that is a fused [`Expression`] is a hazard if any array that it reads is one. It is then
+//! computed into memory first.
 
 mod dependences;
 mod footprint;
@@ -19,7 +22,7 @@ mod footprint;
 use treadle_core::prelude::*;
 
 use crate::arguments::NewArray;
-use crate::{Array, ArrayType, Order};
+use crate::{Array, ArrayType, Expression, Order};
 use footprint::Footprint;
 
 /// An input of constant size up to this is copied, since a loop in any but the plain order would
@@ -92,6 +95,60 @@ impl<'a> Elementwise<'a> {
 
     /// Runs it on outputs that share no memory with the inputs, such as new arrays.
     pub fn run_disjoint(&self, b: &mut Builder<'_>) -> Result<()> {
+        self.run_fusing(b, true)
+    }
+
+    /// Runs it with the result of reading every input first, whatever memory they share.
+    pub fn run(self, b: &mut Builder<'_>) -> Result<()> {
+        self.run_fusing(b, false)
+    }
+
+    fn run_fusing(&self, b: &mut Builder<'_>, is_disjoint: bool) -> Result<()> {
+        let shape = &self.outputs[0].shape;
+        let operands: Vec<_> =
+            self.sources.iter().map(|source| Expression::operand(b, source, shape.len())).collect();
+        let mut hazards = vec![];
+        for operand in &operands {
+            let of_output = self.outputs.iter().map(|output| {
+                let read = operand.arrays_near(output).into_iter();
+                read.filter(|_| operand.is_fused() || !is_disjoint).fold(
+                    false.into(),
+                    |any, array| {
+                        let one = is_hazard(b, array, output);
+                        b.or(any, one)
+                    },
+                )
+            });
+            hazards.push(of_output.collect::<Vec<_>>());
+        }
+        let any = hazards.concat().into_iter().fold(false.into(), |any, one| b.or(any, one));
+        let overlapping = |b: &mut Builder<'_>| {
+            if !operands.iter().any(Expression::is_fused) {
+                return self.clone().run_overlapping(b, &hazards);
+            }
+            let inputs = operands.iter().map(|operand| operand.materialize(b));
+            let inputs = inputs.collect::<Result<Vec<_>>>()?;
+            Self::new(b, &self.outputs, &inputs, self.body).run_fusing(b, is_disjoint)
+        };
+        let update = |b: &mut Builder<'_>, indices: &[Register]| {
+            let elements = operands.iter().map(|operand| operand.element(b, shape, indices));
+            let elements = elements.collect::<Result<_>>()?;
+            let results = (self.body)(b, elements)?;
+            self.store(b, indices, &results)
+        };
+        b.if_else(
+            any,
+            |b| overlapping(b).map(|()| vec![]),
+            |b| self.in_plain_order(b, update).map(|()| vec![]),
+        )
+        .map(drop)
+    }
+
+    fn in_plain_order(
+        &self,
+        b: &mut Builder<'_>,
+        update: impl Fn(&mut Builder<'_>, &[Register]) -> Result<()>,
+    ) -> Result<()> {
         let target = &self.outputs[0];
         let is_reversed = target.ty.order == Order::F;
         let arranged = |axes: &[Register]| -> Vec<_> {
@@ -99,23 +156,8 @@ impl<'a> Elementwise<'a> {
         };
         let loops = Array { shape: arranged(&target.shape), ..target.clone() };
         loops
-            .for_each(b, &[], |b, counts, _| self.update(b, &arranged(counts)).map(|()| vec![]))
+            .for_each(b, &[], |b, counts, _| update(b, &arranged(counts)).map(|()| vec![]))
             .map(drop)
-    }
-
-    /// Runs it with the result of reading every input first, whatever memory they share.
-    pub fn run(mut self, b: &mut Builder<'_>) -> Result<()> {
-        let hazards: Vec<Vec<_>> = (self.sources.iter())
-            .map(|source| self.outputs.iter().map(|output| is_hazard(b, source, output)).collect())
-            .collect();
-        let any = hazards.concat().into_iter().fold(false.into(), |any, one| b.or(any, one));
-        let plain = self.clone();
-        b.if_else(
-            any,
-            |b| self.run_overlapping(b, &hazards).map(|()| vec![]),
-            |b| plain.run_disjoint(b).map(|()| vec![]),
-        )
-        .map(drop)
     }
 
     fn run_overlapping(&mut self, b: &mut Builder<'_>, hazards: &[Vec<Register>]) -> Result<()> {
@@ -157,7 +199,7 @@ impl<'a> Elementwise<'a> {
             });
         }
         let Some(followed) = followed.filter(|_| all_copied != true.into()) else {
-            return self.run_disjoint(b);
+            return self.in_plain_order(b, |b, indices| self.update(b, indices));
         };
         let is_tangled = target.is_tangled(b, false);
         let is_read = b.not(all_copied);

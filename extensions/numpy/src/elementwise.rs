@@ -1,10 +1,11 @@
 //! Ufuncs and operators on arrays, run by one thread: `np.add(a, b, out)`, `a += b`, `a + b`.
 //!
-//! A result that is given no array gets a new local one.
+//! A result that is given no array gets a new local one, which the next operation may [fuse](Expression)
+//! with.
 
-use treadle_array::arguments::NewArray;
-use treadle_array::{Array, ArrayType, Elementwise, Order};
-use treadle_builtins::{NumberType, TupleType};
+use treadle_array::{Array, ArrayType, Elementwise, Expression, Order};
+use treadle_builtins::composite::Composed;
+use treadle_builtins::{Composer, NumberType, TupleType};
 use treadle_core::prelude::*;
 
 /// The operators with an in-place form, and their ufuncs.
@@ -171,40 +172,84 @@ fn weakened(inputs: &[Operand]) -> Vec<Operand> {
 }
 
 fn lower_loop(b: &mut Builder<'_>, call: &Call, count: usize) -> Result<Value> {
-    let open =
-        |value: &Value| value.ty.is::<ArrayType>().then(|| Array::open(b, value)).transpose();
-    let mut inputs = call.iter().map(open).collect::<Result<Vec<_>>>()?;
-    let mut outputs: Vec<_> = inputs.split_off(count).into_iter().flatten().collect();
-    let is_new = outputs.is_empty();
-    if is_new {
-        outputs = allocate(b, &call.result, &inputs)?;
-    }
-    let body = |b: &mut Builder<'_>, elements: Vec<Value>| {
-        let mut arguments = call[..count].to_vec();
+    let mut open = |values: &[Value]| -> Result<Vec<_>> {
+        let arrays = values.iter().filter(|value| value.ty.is::<ArrayType>());
+        arrays.map(|value| Array::open(b, value)).collect()
+    };
+    let (inputs, mut outputs) = (open(&call[..count])?, open(&call[count..])?);
+    let (function, arguments) = (call.function().to_owned(), call[..count].to_vec());
+    let is_of_numbers = arguments.iter().all(|argument| {
+        argument
+            .ty
+            .get::<ArrayType>()
+            .map_or(&argument.ty, |array| &array.element)
+            .is::<NumberType>()
+    });
+    let apply = move |b: &mut Builder<'_>, elements: Vec<Value>| {
+        let mut arguments = arguments.clone();
         let arrays = arguments.iter_mut().filter(|argument| argument.ty.is::<ArrayType>());
         arrays.zip(elements).for_each(|(argument, element)| *argument = element);
-        let result = b.call(call.function(), &arguments)?;
+        b.call(&function, &arguments)
+    };
+    let is_new = outputs.is_empty();
+    // The operators of other elements may be the user's, and have effects.
+    if let Some(ty) = call.result.get::<ArrayType>().filter(|_| is_new && is_of_numbers) {
+        return Ok(Expression::compute(b, ty, &inputs, apply)?.value());
+    }
+    if is_new {
+        let result = &call.result;
+        for ty in result.get().map_or(std::slice::from_ref(result), |TupleType(items)| items) {
+            outputs.push(Array::temporary(b, ty.require()?, &inputs)?);
+        }
+    }
+    let body = |b: &mut Builder<'_>, elements: Vec<Value>| {
+        let result = apply(b, elements)?;
         if result.ty.is::<TupleType>() { b.members(&result) } else { Ok(vec![result]) }
     };
-    let inputs: Vec<_> = inputs.into_iter().flatten().collect();
     let elementwise = Elementwise::new(b, &outputs, &inputs, &body);
     if is_new { elementwise.run_disjoint(b) } else { elementwise.run(b) }?;
     Ok(b.pack(&call.result, &outputs.iter().map(Array::value).collect::<Vec<_>>()))
 }
 
-/// The array of a result, or those of a tuple, in the shape that the inputs broadcast to.
-fn allocate(b: &mut Builder<'_>, result: &Type, inputs: &[Option<Array>]) -> Result<Vec<Array>> {
-    let types = result.get().map_or(std::slice::from_ref(result), |TupleType(items)| items);
-    let mut shape = vec![Register::int(Scalar::I64, 1); types[0].require::<ArrayType>()?.ndim];
-    for input in inputs.iter().flatten() {
-        for (extent, &own) in shape.iter_mut().rev().zip(input.shape.iter().rev()) {
-            let is_repeated = b.compare(Relation::Eq, *extent, 1);
-            *extent = b.select(is_repeated, own, *extent);
-        }
+type Step<'f> = &'f dyn Fn(&mut Composer<'_, '_>, Value, Value) -> Composed;
+
+/// Folds the elements of an array in C order. Those of a fused expression are computed on the way,
+/// and any other array is left to `in_memory`. The step must not write to memory.
+pub(crate) fn fold(
+    c: &mut Composer<'_, '_>,
+    array: &Value,
+    start: Value,
+    in_memory: fn(&mut Composer<'_, '_>, &Value, Value, Step<'_>) -> Composed,
+    step: Step<'_>,
+) -> Composed {
+    let mut fused = None;
+    c.write(&Type::none(), |b| {
+        let array = Array::open(b, array)?;
+        fused = Some((Expression::of(b, &array), array)).filter(|(found, _)| found.is_fused());
+        Ok(Default::default())
+    })?;
+    match fused {
+        Some((expression, array)) => fold_axes(c, (&expression, &array), &[], start, step),
+        None => in_memory(c, array, start, step),
     }
-    let new = |ty: &Type| {
-        let (what, space, shape) = ("result of an array expression", Space::Local, shape.clone());
-        NewArray { what, space, ty: ty.require()?, shape, bounds: None, align: 1 }.allocate(b)
+}
+
+fn fold_axes(
+    c: &mut Composer<'_, '_>,
+    (expression, array): (&Expression, &Array),
+    outer: &[Value],
+    state: Value,
+    step: Step<'_>,
+) -> Composed {
+    let Some(&extent) = array.shape.get(outer.len()) else {
+        let element = c.write(&array.ty.element, |b| {
+            let indices: Vec<_> = outer.iter().map(Value::register).collect();
+            Ok(expression.element(b, &array.shape, &indices)?.registers)
+        })?;
+        return step(c, state, element);
     };
-    types.iter().map(new).collect()
+    let indices = c.call("range", &[&Value::new(NumberType::I64.ty(), [extent])])?;
+    c.fold(&indices, state, |c, state, index| {
+        fold_axes(c, (expression, array), &[outer, &[index]].concat(), state, step)
+    })
 }

@@ -113,7 +113,7 @@ impl Elements {
     }
 
     fn fold(&self, c: &mut Composer<'_, '_>, start: Value, step: Step<'_>) -> Composed {
-        fold_rows(c, &self.array, start, &|c, state, element| {
+        crate::elementwise::fold(c, &self.array, start, fold_rows, &|c, state, element| {
             let next = step(c, state.clone(), element.clone())?;
             if !self.skips_nan {
                 return Ok(next);

@@ -3,19 +3,27 @@
 //! One of constant size is *static*, while its space has room: a stack slot or a shared global.
 //! Any other is *reserved*: the host sizes and places it at each launch, in the thread's frame or
 //! in dynamic shared memory, and the kernel checks what it asks for against the room it was given.
+//! A local array that needs more *spills* to the heap.
+//!
+//! On a GPU's stack, only the arrays with no bound at launch get the code to spill, since it makes
+//! their addresses generic. If another does not fit, the host picks the variant with frames in a
+//! scratch buffer, where all can spill.
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
-use treadle_core::analysis::{ControlFlow, Definitions, Liveness, Provenance, Root};
+use treadle_core::analysis::{ControlFlow, Definitions, Liveness, Loops, Provenance, Root};
 use treadle_core::draft::{
-    AllocationSite, BlockId, Draft, Effects, Function, GenericOp, Global, GlobalContents,
-    IntoRegister, Op, OpDeclaration, OpKind, Register, Registers, Rewriter, Terminator, Writer,
+    BlockId, Draft, Effects, Emit, Function, GenericOp, Global, GlobalContents, IntoRegister, Op,
+    OpDeclaration, OpKind, Register, Registers, Rewriter, Spill, Terminator, Writer,
 };
 use treadle_core::ir::ErrorKind;
-use treadle_core::{Message, Result};
+use treadle_core::{PassContext, Result, TargetInfo};
 use treadle_runtime::size::Relation;
-use treadle_runtime::{Hidden, Reservation, Scalar, Space, StaticAllocation};
+use treadle_runtime::{Hidden, Reservation, Scalar, Space, StaticAllocation, UNBOUNDED_SLOT_BYTES};
 
+use super::checks::{self, check_room, check_shape};
+use super::lifetimes::Interference;
+use super::pools::{self, Member};
 use super::sizes::{Size, Slicer, Varies};
 use super::slots::{self, Survivors};
 
@@ -28,36 +36,53 @@ const VECTOR_BYTES: u64 = 16;
 
 #[derive(Clone, Copy)]
 enum Home {
-    Static { capacity: u64, bytes: u64, align: u64 },
-    Reserved { index: u32, varies: Varies },
+    Static {
+        capacity: u64,
+        bytes: u64,
+        align: u64,
+    },
+    /// Shared memory, or a frame on a target that has no heap.
+    Reserved {
+        index: u32,
+        varies: Varies,
+    },
+    /// The slots of the reservation with this index, which is the first of its pool.
+    Pooled {
+        index: u32,
+        can_spill: bool,
+    },
 }
 
-pub fn run(writer: &mut Writer) -> Result<()> {
+/// The home of each allocation of a function, by its result, with how many survivors it has.
+type Homes = FxHashMap<Register, (Home, usize)>;
+
+pub fn run(writer: &mut Writer, context: &PassContext<'_>) -> Result<()> {
     let mut planned = false;
     for index in 0..writer.draft.functions.len() {
         if writer.draft.functions[index].ops().any(|op| matches!(op.kind, OpKind::Allocate(_))) {
             // Survivors become operands, so that the rewrite renames them with the rest.
             let mut function = writer.draft.functions[index].clone();
-            let homes = plan(&mut writer.draft, &mut function, index == 0)?;
+            let homes = plan(&mut writer.draft, &mut function, index == 0, context.target)?;
             writer.draft.functions[index] = function;
-            writer.rewrite(index, &mut Placer { homes: homes.into_iter(), frame: None })?;
+            writer.rewrite(index, &mut Placer { homes, frame: None })?;
             planned = true;
         }
     }
     if planned { writer.simplify() } else { Ok(()) }
 }
 
-/// The home of each allocation in a function, in order, with how many survivors it has.
-fn plan(draft: &mut Draft, function: &mut Function, is_kernel: bool) -> Result<Vec<(Home, usize)>> {
+fn plan(
+    draft: &mut Draft,
+    function: &mut Function,
+    is_kernel: bool,
+    target: TargetInfo,
+) -> Result<Homes> {
     let (flow, definitions) = (ControlFlow::of(function), Definitions::of(function));
     let (provenance, in_loops) = (Provenance::of(function, is_kernel), flow.in_loops());
-    let mut slicer = Slicer::new(function, &flow, &definitions);
-    let survivors = Survivors::new(
-        function,
-        &definitions,
-        Liveness::of(function, &flow, &definitions),
-        &provenance,
-    );
+    let (liveness, loops) =
+        (Liveness::of(function, &flow, &definitions), Loops::of(function, &flow));
+    let mut slicer = Slicer::new(function, &flow, &definitions, &loops);
+    let survivors = Survivors::new(function, &definitions, &liveness, &provenance);
     let unavoidable = last_unavoidable(function, &flow);
     let mut stored = FxHashMap::default();
     for store in function.ops().filter(|op| matches!(op.kind, OpKind::Store(_))) {
@@ -65,7 +90,7 @@ fn plan(draft: &mut Draft, function: &mut Function, is_kernel: bool) -> Result<V
             stored.entry(root).or_insert(store.origin);
         }
     }
-    let (mut homes, mut all_survivors) = (vec![], vec![]);
+    let (mut homes, mut reserved, mut all_survivors) = (Homes::default(), vec![], vec![]);
     for &block in &flow.order {
         for (position, op) in function.blocks[block.0].ops.iter().enumerate() {
             let OpKind::Allocate(index) = op.kind else { continue };
@@ -85,7 +110,11 @@ fn plan(draft: &mut Draft, function: &mut Function, is_kernel: bool) -> Result<V
                 space: site.space,
                 extents: vec![],
                 item_bytes: site.item_bytes,
-                align: site.align,
+                align: if site.space == Space::Local {
+                    site.align.max(VECTOR_BYTES)
+                } else {
+                    site.align
+                },
                 slots: survivors.len() as u64 + 1,
                 certain: unavoidable.is_none_or(|last| flow.dominates(block, last)),
             };
@@ -95,14 +124,19 @@ fn plan(draft: &mut Draft, function: &mut Function, is_kernel: bool) -> Result<V
             } else {
                 bounds
             };
-            let home = match place_statically(draft, &reservation, sizes) {
+            let home = match place_statically(draft, &reservation, site.align, sizes) {
                 Some(home) => home,
-                None if is_kernel => reserve(
-                    draft,
-                    reservation,
-                    sizes.iter().map(|&size| slicer.slice(size)).collect(),
-                    op,
-                )?,
+                None if is_kernel => {
+                    let sizes: Vec<_> = sizes.iter().map(|&size| slicer.slice(size)).collect();
+                    let varies = variation(draft, &reservation, &sizes, op)?;
+                    let extents = sizes.iter().map(|size| size.node).collect();
+                    // A bound is only a hint, so no thread is certain to ask for that much.
+                    let certain =
+                        reservation.certain && (bounds.is_empty() || site.space == Space::Shared);
+                    let reservation = Reservation { extents, certain, ..reservation };
+                    reserved.push(Member { site: index, result: op.results[0], reservation });
+                    Home::Reserved { index: reserved.len() as u32 - 1, varies }
+                }
                 None => {
                     let problem = format!(
                         "{} is made in a recursive function, so its size must be a small constant",
@@ -111,12 +145,20 @@ fn plan(draft: &mut Draft, function: &mut Function, is_kernel: bool) -> Result<V
                     return Err(draft.blame_user(op.origin, ErrorKind::Lowering, &problem));
                 }
             };
-            homes.push((home, survivors.len()));
+            homes.insert(op.results[0], (home, survivors.len()));
             all_survivors.push((block, position, survivors));
         }
     }
     if is_kernel {
         draft.plan.sizes = slicer.program;
+        if ["cpu", "cuda"].contains(&target.name) {
+            let interference =
+                Interference::of(function, &flow, &definitions, &liveness, &provenance);
+            let on_stack = target.is_gpu() && !draft.specialization.scratch;
+            reserve_pools(draft, pools::group(reserved, &interference), on_stack, &mut homes);
+        } else {
+            draft.plan.reservations.extend(reserved.into_iter().map(|member| member.reservation));
+        }
     }
     for (block, position, survivors) in all_survivors {
         function.blocks[block.0].ops[position].operands.extend(survivors);
@@ -135,11 +177,22 @@ fn last_unavoidable(function: &Function, flow: &ControlFlow) -> Option<BlockId> 
     })
 }
 
-fn place_statically(draft: &mut Draft, request: &Reservation, sizes: &[Register]) -> Option<Home> {
+/// The alignment of a constant array, which lets it be viewed as any type that fits in it.
+pub(super) fn natural_alignment(bytes: u64, least: u64) -> u64 {
+    least.max(1 << bytes.clamp(1, VECTOR_BYTES).ilog2())
+}
+
+fn place_statically(
+    draft: &mut Draft,
+    request: &Reservation,
+    least_align: u64,
+    sizes: &[Register],
+) -> Option<Home> {
     let times = |bytes: u64, size: &Register| bytes.checked_mul(size.as_int()?.try_into().ok()?);
     let capacity = sizes.iter().try_fold(request.item_bytes, times)?;
-    let (plan, space, bytes) = (&mut draft.plan, request.space, request.bytes(capacity));
-    let align = if bytes >= VECTOR_BYTES { request.align.max(VECTOR_BYTES) } else { request.align };
+    let align = natural_alignment(capacity, least_align);
+    let bytes = Reservation { align, ..request.clone() }.bytes(capacity);
+    let (plan, space) = (&mut draft.plan, request.space);
     let offset = plan.static_bytes(space).next_multiple_of(align);
     let limit = if space == Space::Shared { STATIC_SHARED_LIMIT } else { STATIC_LOCAL_LIMIT };
     let end = offset.checked_add(bytes).filter(|&end| end <= limit)?;
@@ -152,12 +205,9 @@ fn place_statically(draft: &mut Draft, request: &Reservation, sizes: &[Register]
     Some(Home::Static { capacity, bytes, align })
 }
 
-fn reserve(
-    draft: &mut Draft,
-    mut reservation: Reservation,
-    sizes: Vec<Size>,
-    op: &Op,
-) -> Result<Home> {
+/// What a reservation's size varies with. It is an error if the threads of a block disagree on that
+/// of a shared one.
+fn variation(draft: &Draft, reservation: &Reservation, sizes: &[Size], op: &Op) -> Result<Varies> {
     let most = sizes.iter().max_by_key(|size| size.varies);
     let varies = most.map_or(Varies::Launch, |size| size.varies);
     if let Some(size) =
@@ -175,13 +225,37 @@ fn reserve(
             .note("a launch must be able to work out the shape from its arguments, their shapes and the block's size")
             .note("work out the size on the host and pass it as an argument"));
     }
-    reservation.extents = sizes.iter().map(|size| size.node).collect();
-    draft.plan.reservations.push(reservation);
-    Ok(Home::Reserved { index: draft.plan.reservations.len() as u32 - 1, varies })
+    Ok(varies)
+}
+
+/// Puts pools in the plan, and points their sites at them.
+fn reserve_pools(draft: &mut Draft, pools: Vec<Vec<Member>>, on_stack: bool, homes: &mut Homes) {
+    let bounded = draft.plan.sizes.bounded();
+    for pool in pools {
+        let index = draft.plan.reservations.len() as u32;
+        for Member { result, reservation, .. } in pool {
+            let is_bounded = reservation.extents.iter().all(|&node| bounded[node as usize]);
+            homes.entry(result).and_modify(|(home, _)| match home {
+                Home::Reserved { index: own, .. } if reservation.space == Space::Shared => {
+                    *own = index
+                }
+                _ => *home = Home::Pooled { index, can_spill: !(is_bounded && on_stack) },
+            });
+            if !is_bounded && reservation.space == Space::Local {
+                let remark = format!(
+                    "the size of {} is not known at launch, so past {UNBOUNDED_SLOT_BYTES} bytes it \
+                     spills to the heap, which is slower; bound it with min() or max_shape=",
+                    reservation.label
+                );
+                draft.remarks.push((reservation.location.clone(), remark));
+            }
+            draft.plan.reservations.push(reservation);
+        }
+    }
 }
 
 struct Placer {
-    homes: std::vec::IntoIter<(Home, usize)>,
+    homes: Homes,
     frame: Option<Register>,
 }
 
@@ -200,11 +274,24 @@ impl Rewriter for Placer {
     fn op(&mut self, w: &mut Writer, op: &Op) -> Result<Registers> {
         let OpKind::Allocate(index) = op.kind else { return Ok(w.push_copy(op)) };
         let site = w.draft.allocations[index].clone();
-        let (home, survivors) = self.homes.next().expect("the rewrite goes in the plan's order");
+        let (home, survivors) = self.homes[&op.results[0]];
         let (sizes, survivors) = op.operands.split_at(op.operands.len() - survivors);
         let (extents, bounds) = sizes.split_at(site.rank);
         let needed = check_shape(w, &site, extents, bounds);
-        let (first, capacity) = match home {
+        let needs = checks::needs(&site, extents, needed);
+        let reserved = |w: &mut Writer, index: u32| {
+            let align = w.draft.plan.reservations[index as usize].align;
+            let base = match self.frame {
+                Some(frame) if site.space == Space::Local => frame,
+                _ => w.global(Global {
+                    contents: GlobalContents::DynamicShared,
+                    align: align.max(VECTOR_BYTES),
+                }),
+            };
+            let offset = w.hidden(Hidden::Offset(index));
+            (w.offset(base, offset, 1), align)
+        };
+        let ((first, align), capacity) = match home {
             Home::Static { capacity, bytes, align } => {
                 let first = match site.space {
                     Space::Local => local_slot(w, bytes, align, survivors.is_empty()),
@@ -212,23 +299,35 @@ impl Rewriter for Placer {
                         w.global(Global { contents: GlobalContents::Shared(bytes), align })
                     }
                 };
-                (first, (capacity as i64).like(Scalar::I64))
+                ((first, align), (capacity as i64).like(Scalar::I64))
             }
             Home::Reserved { index, varies } => {
-                let align = site.align.max(VECTOR_BYTES);
-                let base = match self.frame {
-                    Some(frame) if site.space == Space::Local => frame,
-                    _ => w.global(Global { contents: GlobalContents::DynamicShared, align }),
-                };
-                check_room(w, &site, extents, needed, index, varies);
-                let offset = w.hidden(Hidden::Offset(index));
-                (w.offset(base, offset, 1), w.hidden(Hidden::Capacity(index)))
+                check_room(w, needs.clone(), needed, index, varies);
+                (reserved(w, index), w.hidden(Hidden::Capacity(index)))
             }
+            Home::Pooled { index, .. } => (reserved(w, index), w.hidden(Hidden::Limit(index))),
         };
         // As in `Reservation::stride`.
-        let padded = w.add(capacity, site.align as i64);
-        let stride = w.and(padded, -(site.align as i64));
-        let pointer = slots::free_slot(w, first, stride, survivors);
+        let padded = w.add(capacity, align as i64);
+        let stride = w.and(padded, -(align as i64));
+        let mut pointer = slots::free_slot(w, first, stride, survivors);
+        if let Home::Pooled { index, can_spill } = home {
+            let (slot, too_large) = (pointer, w.compare(Relation::Gt, needed, capacity));
+            let spill = |w: &mut Writer| {
+                if !can_spill {
+                    w.raise(
+                        "MemoryError",
+                        needs.text(", but the launch gave it ").number(capacity),
+                    );
+                    return Ok(vec![slot]);
+                }
+                let block = w.spill(Spill::new(index, align), slot, needed, survivors);
+                let is_full = w.compare(Relation::Eq, block, Register::zero(Scalar::Pointer));
+                w.raise_if(is_full, "MemoryError", needs.text(", but the device is out of memory"));
+                Ok(vec![block])
+            };
+            pointer = w.if_else(too_large, spill, |_| Ok(vec![slot]))?[0];
+        }
         if w.draft.options.check {
             w.push(OpKind::Allocated(index), &[&[pointer], extents].concat(), &[]);
         }
@@ -249,75 +348,4 @@ fn local_slot(w: &mut Writer, bytes: u64, align: u64, is_reused: bool) -> Regist
         w.switch_to(here);
     }
     slot
-}
-
-/// Raises if a shape is negative or past its bounds. Gives its bytes, at most `i64::MAX`.
-fn check_shape(
-    w: &mut Writer,
-    site: &AllocationSite,
-    extents: &[Register],
-    bounds: &[Register],
-) -> Register {
-    let [mut negative, mut empty, mut overflows, mut beyond] = [Register::from(false); 4];
-    let mut bytes = (site.item_bytes as i64).like(Scalar::I64);
-    for (axis, &extent) in extents.iter().enumerate() {
-        let (is_negative, is_zero) =
-            (w.compare(Relation::Lt, extent, 0), w.compare(Relation::Eq, extent, 0));
-        let (product, too_large) = w.multiply_sizes(bytes, extent);
-        (negative, empty) = (w.or(negative, is_negative), w.or(empty, is_zero));
-        (bytes, overflows) = (product, w.or(overflows, too_large));
-        if let Some(&bound) = bounds.get(axis) {
-            let exceeds = w.compare(Relation::Gt, extent, bound);
-            beyond = w.or(beyond, exceeds);
-        }
-    }
-    let overflows = w.select(empty, false.into(), overflows);
-    let bytes = w.select(overflows, i64::MAX.like(Scalar::I64), bytes);
-    let subject = Message::from(format!("{} of shape ", site.label())).shape(extents);
-    w.raise_if(
-        negative,
-        "ValueError",
-        subject.clone().text(" has a negative size; check the values it is computed from"),
-    );
-    let message = subject
-        .text(" needs ")
-        .number(bytes)
-        .text(" bytes and exceeds its max_shape of ")
-        .shape(bounds);
-    w.raise_if(beyond, "ValueError", message.text("; give a larger max_shape"));
-    bytes
-}
-
-fn check_room(
-    w: &mut Writer,
-    site: &AllocationSite,
-    extents: &[Register],
-    needed: Register,
-    index: u32,
-    varies: Varies,
-) {
-    let capacity = w.hidden(Hidden::Capacity(index));
-    let (limit, advice) = match varies {
-        Varies::Loop | Varies::Data => (
-            capacity,
-            "; its size is not known at launch, so state a bound with cuda.local.array(..., max_shape=...)",
-        ),
-        Varies::Thread | Varies::Block => {
-            (capacity, "; use fewer threads, or state a bound with max_shape=")
-        }
-        Varies::Launch => (
-            w.hidden(Hidden::Limit(index)),
-            " in this launch; use a smaller array or fewer threads",
-        ),
-    };
-    let message = Message::from(format!("{} of shape ", site.label()))
-        .shape(extents)
-        .text(" needs ")
-        .number(needed);
-    let too_large = w.compare(Relation::Gt, needed, capacity);
-    w.raise_if(
-        too_large,
-        "MemoryError",
-        message.text(" bytes, but its limit is ").number(limit).text(advice),
-    );
 }

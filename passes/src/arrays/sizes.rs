@@ -1,14 +1,17 @@
 //! Slices the arithmetic behind a size out of the kernel, for the host to evaluate at launch.
 //!
 //! The slice follows operands back to launch parameters, the launch's geometry and constants. A
-//! value chosen by branches becomes selects on their conditions. A load, or a value that a loop
-//! changes, is unknown.
+//! value chosen by branches becomes selects on their conditions. A load is unknown. A value that a
+//! loop changes is bounded by the loop's iterations if it counts them, and otherwise by the values
+//! that can flow into it.
 
-use rustc_hash::FxHashMap;
-use treadle_core::analysis::{ControlFlow, Definition, Definitions};
+use rustc_hash::{FxHashMap, FxHashSet};
+use treadle_core::analysis::{ControlFlow, Definition, Definitions, Loops};
 use treadle_core::draft::{BlockId, Edge, Function, Op, OpKind, OriginId, Register};
-use treadle_runtime::size::{Geometry, SizeNode, SizeOp, SizeProgram};
+use treadle_runtime::size::{Geometry, IntOp, SizeNode, SizeOp, SizeProgram};
 use treadle_runtime::{Hidden, Scalar};
+
+use super::induction::{Induction, home};
 
 /// What a value varies with, from least to most.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +36,7 @@ pub(super) struct Slicer<'f> {
     function: &'f Function,
     flow: &'f ControlFlow,
     definitions: &'f Definitions<'f>,
+    loops: &'f Loops,
     sliced: FxHashMap<Register, Size>,
 }
 
@@ -49,12 +53,14 @@ impl<'f> Slicer<'f> {
         function: &'f Function,
         flow: &'f ControlFlow,
         definitions: &'f Definitions<'f>,
+        loops: &'f Loops,
     ) -> Self {
         Self {
             program: SizeProgram::default(),
             function,
             flow,
             definitions,
+            loops,
             sliced: FxHashMap::default(),
         }
     }
@@ -127,11 +133,79 @@ impl<'f> Slicer<'f> {
         let unknown =
             self.leaf(scalar, SizeOp::Unknown, Varies::Loop, self.function.blocks[join.0].origin);
         let is_loop = self.flow.predecessors(join).iter().any(|&(from, _)| from >= join);
-        let Some(top) = self.flow.immediate_dominator(join).filter(|_| !is_loop) else {
-            return unknown;
-        };
+        if is_loop {
+            let parameter = self.function.blocks[join.0].parameters[position];
+            // Whatever is computed from the parameter itself is unknown.
+            self.sliced.insert(parameter, unknown);
+            let counted = self.count(join, parameter, unknown);
+            return counted
+                .or_else(|| self.any_source(join, parameter, unknown))
+                .unwrap_or(unknown);
+        }
+        let Some(top) = self.flow.immediate_dominator(join) else { return unknown };
         self.choose(&mut Choice { join, position, from: FxHashMap::default() }, top)
             .unwrap_or(unknown)
+    }
+
+    /// The bounds of a counter, such as that of `enumerate`.
+    fn count(&mut self, header: BlockId, parameter: Register, unknown: Size) -> Option<Size> {
+        let of = self.loops.around(header).filter(|found| found.header == header)?;
+        let Self { function, flow, definitions, .. } = *self;
+        let induction = Induction { function, flow, definitions, of };
+        let (counter, (from, to)) = (induction.counter(parameter)?, induction.span()?);
+        let constant = |value| Register::int(Scalar::I64, value);
+        let [start, from, to, step, zero, one] =
+            [counter.start, from, to, constant(counter.step), constant(0), constant(1)]
+                .map(|register| self.slice(register));
+        let mut int =
+            |op, a: Size, b: Size| self.node(Scalar::I64, SizeOp::Int(op, a.node, b.node), &[a, b]);
+        let span = int(IntOp::Sub, to, from);
+        // The test may be `<=`.
+        let iterations = int(IntOp::Add, span, one);
+        let iterations = int(IntOp::MaxSigned, iterations, zero);
+        let distance = int(IntOp::Mul, iterations, step);
+        let end = int(IntOp::Add, start, distance);
+        let (low, high) = (int(IntOp::MinSigned, start, end), int(IntOp::MaxSigned, start, end));
+        let within = SizeOp::Within(unknown.node, low.node, high.node);
+        Some(self.node(Scalar::I64, within, &[unknown, low, high]))
+    }
+
+    /// One of the values that reach a loop's parameter unchanged, through swaps and broadcasts.
+    fn any_source(&mut self, header: BlockId, parameter: Register, unknown: Size) -> Option<Size> {
+        let (mut worklist, mut seen, mut sources) = (vec![parameter], FxHashSet::default(), vec![]);
+        while let Some(register) = worklist.pop() {
+            let is_inside = home(self.definitions, register)
+                .is_some_and(|block| self.flow.dominates(header, block));
+            // The bound of every extent says nothing of this one.
+            let only_marks_extent =
+                |op: &Op| op.operands[2].as_int().is_some_and(|high| high >= i32::MAX.into());
+            match self.definitions.get(register).filter(|_| is_inside) {
+                _ if !seen.insert(register) => {}
+                Some(Definition::Parameter(block, position)) => {
+                    worklist.extend(self.flow.predecessors(block).iter().map(|&(from, side)| {
+                        self.function.blocks[from.0].terminator.edges()[side].arguments[position]
+                    }));
+                }
+                Some(Definition::Op(.., op)) if op.kind == OpKind::Select => {
+                    worklist.extend(&op.operands[1..]);
+                }
+                Some(Definition::Op(.., op))
+                    if op.kind == OpKind::Within && only_marks_extent(op) =>
+                {
+                    worklist.push(op.operands[0]);
+                }
+                _ => sources.push(register),
+            }
+        }
+        let sources: Vec<_> = sources.into_iter().map(|source| self.slice(source)).collect();
+        let either = self.leaf(Scalar::Bool, SizeOp::Unknown, Varies::Loop, unknown.cause);
+        sources.into_iter().reduce(|a, b| {
+            self.node(
+                parameter.scalar(),
+                SizeOp::Select(either.node, a.node, b.node),
+                &[a, b, either],
+            )
+        })
     }
 
     fn choose(&mut self, choice: &mut Choice, block: BlockId) -> Option<Size> {

@@ -12,7 +12,7 @@ use treadle_runtime::size::{Relation, Sign};
 /// Finds the survivors of a function's sites.
 pub(super) struct Survivors<'f> {
     definitions: &'f Definitions<'f>,
-    liveness: Liveness<'f>,
+    liveness: &'f Liveness<'f>,
     /// The pointers that are used, by their roots.
     pointers: FxHashMap<Root, Vec<Register>>,
     /// The roots given to a recursive function, which may hand them back as unknown pointers.
@@ -23,7 +23,7 @@ impl<'f> Survivors<'f> {
     pub fn new(
         function: &Function,
         definitions: &'f Definitions<'f>,
-        liveness: Liveness<'f>,
+        liveness: &'f Liveness<'f>,
         provenance: &Provenance,
     ) -> Self {
         let calls = function.ops().filter(|op| matches!(op.kind, OpKind::Call(_)));
@@ -43,19 +43,11 @@ impl<'f> Survivors<'f> {
         let roots = [Some(own), self.passed_to_calls.contains(&own).then_some(Root::Unknown)];
         let pointers = roots.iter().flatten().filter_map(|root| self.pointers.get(root)).flatten();
         let live = pointers.filter(|&&pointer| self.liveness.is_live(pointer, point));
-        let mut found: Vec<_> = live.map(|&pointer| self.base(pointer)).collect();
+        let mut found: Vec<_> =
+            live.map(|&pointer| super::base(self.definitions, pointer)).collect();
         found.sort_by_key(|pointer| pointer.index());
         found.dedup();
         found
-    }
-
-    fn base(&self, mut pointer: Register) -> Register {
-        while let Some(op) = self.definitions.op(pointer)
-            && matches!(op.kind, OpKind::Offset(_))
-        {
-            pointer = op.operands[0];
-        }
-        pointer
     }
 }
 

@@ -88,11 +88,16 @@ impl<'a> Checker<'a> {
         let (root, bytes, block) = (access.site.root, access.bytes(), &mut self.block);
         let fits = |array: &Array| array.may_be(root) && array.holds(&bytes);
         let is_traced = matches!(root, Root::Array(_) | Root::Several);
+        let thread = access.stamp.moment().thread;
+        let has_spilled = || {
+            let mut locals = block.local_arrays.get(&thread).into_iter().flatten();
+            locals.any(|local| local.array.overlaps(&bytes))
+        };
         let (reach, is_inside) = if block.memory.shared.contains(&bytes.start) {
             let is_in_array = !is_traced || block.shared_arrays.iter().any(fits);
             (Reach::Block, is_in_array && bytes.end <= block.memory.shared.end)
-        } else if block.memory.private.contains(&bytes.start) {
-            let locals = block.local_arrays.get_mut(&access.stamp.moment().thread);
+        } else if block.memory.private.contains(&bytes.start) || has_spilled() {
+            let locals = block.local_arrays.get_mut(&thread);
             match locals.into_iter().flatten().find(|local| fits(&local.array)) {
                 Some(local) if access.site.reads && !local.is_written(&bytes) => {
                     return Err(self.unwritten(access));

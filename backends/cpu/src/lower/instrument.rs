@@ -98,7 +98,7 @@ fn escaping(op: &Op) -> impl Iterator<Item = Register> {
 /// Whether an op does nothing to memory or to the host that the checker is not told of.
 fn is_contained(op: &Op) -> bool {
     match &op.kind {
-        _ if op.kind.effects() == Effects::Pure => true,
+        _ if op.kind.effects() == Effects::Pure || op.spill().is_some() => true,
         OpKind::External(symbol, _) => symbol.starts_with("__nv_"),
         OpKind::Generic(generic) if threads::is_own(op) => *generic.name != *threads::PRINT,
         OpKind::Generic(_) => {

@@ -146,6 +146,16 @@ impl Rewriter for Lowering<'_> {
                 one(writer.select(self.ambient.is_interior, answer.into(), at_edge))
             }
             OpKind::Frame(_) => one(self.ambient.frame),
+            OpKind::Generic(_) if let Some(spill) = op.spill() => {
+                let [survivors, count] = pack(writer, &op.operands[2..]);
+                let (pool, align) = (
+                    index_constant(spill.pool as usize),
+                    Register::int(Scalar::I64, spill.align as i64),
+                );
+                let arguments = [self.ambient.place, pool, op.operands[1], align, survivors, count];
+                let kind = OpKind::External(service::SPILL.into(), Effects::Writes);
+                Ok(writer.push(kind, &arguments, &[Scalar::Pointer]))
+            }
             OpKind::Allocated(_) => Ok(Registers::new()),
             OpKind::Call(_) => {
                 let inner = Ambient { depth: writer.add(self.ambient.depth, 1), ..self.ambient };

@@ -13,9 +13,9 @@ use corosensei::stack::{Stack, StackPointer};
 use corosensei::{Coroutine, Yielder};
 use treadle_runtime::{Error, ErrorRecord};
 
-use super::Run;
 use super::block::Wait;
 use super::mapping::{Mapping, Purpose};
+use super::{Heap, Run};
 use crate::abi::Place;
 use crate::check::{BlockMemory, Checker};
 
@@ -87,6 +87,8 @@ pub struct Fibers<'a> {
     run: &'a Run,
     checker: Option<&'a RefCell<Checker<'a>>>,
     fibers: Vec<Option<Fiber>>,
+    /// One for each fiber.
+    heaps: Box<[RefCell<Heap>]>,
     /// Empty only while being dropped.
     mapping: Option<Mapping>,
     shared: usize,
@@ -123,6 +125,7 @@ impl<'a> Fibers<'a> {
             run,
             checker,
             fibers: (0..count).map(|_| None).collect(),
+            heaps: (0..count).map(|_| RefCell::default()).collect(),
             mapping: Some(mapping),
             shared,
             frames: shared + frames as usize,
@@ -145,6 +148,7 @@ impl<'a> Fibers<'a> {
     /// Sets a fiber to run a thread, or all the threads of a row of blocks.
     pub fn start(&mut self, index: usize, thread: [u32; 3], block: [u32; 3], blocks: u32) {
         let (run, limit) = (self.run, self.stacks + index * self.stack_bytes);
+        self.heaps[index].take();
         let place = Place {
             thread,
             block,
@@ -156,6 +160,7 @@ impl<'a> Fibers<'a> {
             stack_floor: limit + run.program.manifest.stack_bytes as usize,
             checker: self.checker,
             quiet: self.checker.map_or(0, |checker| checker.borrow().quiet().as_ptr() as usize),
+            heap: Some((&self.heaps[index]).into()),
         };
         let pointer = |address| StackPointer::new(address).expect("a mapping is never at zero");
         let stack = StackSlice(pointer(limit)..pointer(limit + self.stack_bytes));

@@ -7,6 +7,7 @@
 mod block;
 mod fiber;
 mod grid;
+mod heap;
 mod mapping;
 mod pool;
 mod print;
@@ -26,6 +27,7 @@ use treadle_runtime::{Error, Launch, LaunchShape};
 
 use crate::check::{Arguments, Checker, Footprint};
 use grid::GridBarrier;
+pub use heap::Heap;
 pub use pool::worker_count;
 pub use program::Program;
 use trial::Trial;

@@ -23,7 +23,7 @@ const MAX_DEPTH: u32 = 100_000;
 const CALL_PERIOD: u32 = 1 << 14;
 
 /// Every service, with its symbol.
-pub const SERVICES: [(&str, *const c_void); 13] = [
+pub const SERVICES: [(&str, *const c_void); 14] = [
     (service::SAFEPOINT, safepoint as _),
     (service::DESCEND, descend as _),
     (service::RAISE, raise as _),
@@ -33,6 +33,7 @@ pub const SERVICES: [(&str, *const c_void); 13] = [
     (service::WARP, warp as _),
     (service::ACTIVE_MASK, active_mask as _),
     (service::SPIN, spin as _),
+    (service::SPILL, spill as _),
     (service::CHECK_ACCESS, check_access as _),
     (service::CHECK_ALLOCATION, check_allocation as _),
     (service::CHECK_ESCAPE, check_escape as _),
@@ -115,6 +116,22 @@ unsafe extern "C" fn active_mask(site: u32) -> u32 {
 unsafe extern "C" fn spin(site: u32) {
     // SAFETY: this is a fiber.
     unsafe { wait(site, WaitKind::Spin) };
+}
+
+/// Gives the address of memory for a local array, or 0. The words are the survivors.
+unsafe extern "C" fn spill(
+    place: &Place<'_>,
+    pool: u32,
+    bytes: u64,
+    align: u64,
+    words: *const u64,
+    count: u32,
+) -> u64 {
+    // SAFETY: there are that many words, and a fiber's heap outlives it.
+    let (survivors, heap) = unsafe {
+        (slice::from_raw_parts(words, count as usize), place.heap.map(|heap| heap.as_ref()))
+    };
+    heap.and_then(|heap| heap.borrow_mut().spill(pool, bytes, align, survivors)).unwrap_or(0)
 }
 
 unsafe extern "C" fn check_access(
