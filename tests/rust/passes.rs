@@ -47,6 +47,17 @@ fn each_pass_has_a_snapshot() {
             "out, a):\n    own = cuda.local.array(2, int64)\n    own[:] = a[:2]\n    out[0] = own[1]",
         ),
         (
+            "follow_shapes",
+            "void(int64[::1])",
+            "out):\n    y = cuda.local.array(2, int64)\n    while out[0]:\n        y = -y\n    out[0] = len(y)",
+        ),
+        ("remove_unread_arrays", "void(int64[::1])", "out):\n    out[0] = (out * 2).sum()"),
+        (
+            "arrays_by_value",
+            "void(int64[::1])",
+            "out):\n    y = cuda.local.array(2, int64)\n    while out[0]:\n        y = -y\n    out[0] = y[1]",
+        ),
+        (
             "place_arrays",
             "void(int64[::1])",
             "out):\n    fixed = cuda.local.array(2, int64)\n    sized = cuda.shared.array(len(out), int64)\n    \
