@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from treadle import cuda, float64, int8, int32, int64
 
 ON_A_GPU = cuda.get_current_device().is_gpu
+CHECKED = os.environ.get("TREADLE_CHECK") == "1"
 
 
 def euler(y0, out):
@@ -102,6 +103,23 @@ def test_arrays_share_memory_only_if_they_are_never_live_together():
     assert len(plan.arrays) == 3 and plan.local_bytes == 1600
 
 
+def test_large_constant_arrays_share_memory_too():
+    @cuda.jit(device=True)
+    def step(y):
+        doubled = 2 * y
+        return doubled - y + 1
+
+    @cuda.jit
+    def kernel(out):
+        kept = np.ones(500)
+        out[:] = step(step(step(step(step(step(kept)))))) + kept
+
+    out = np.zeros(500)
+    kernel[1, 1](out)
+    assert_array_equal(out, 8)
+    assert CHECKED or kernel.launch_plan(1, 1, out).local_bytes <= 4 * 4000
+
+
 # The heap
 
 
@@ -190,7 +208,7 @@ def touch_ends(sizes, repeats, out):
 def test_the_heap_is_reused(blocks, repeats):
     """Together these arrays are larger than any device."""
     sizes, out = np.array([1 << 29, 0, -1, 0]), np.zeros(blocks)
-    if os.environ.get("TREADLE_CHECK") == "1":
+    if CHECKED:
         sizes[0] = 1 << 20
     # A GPU would run all the blocks at once.
     for start in range(0, blocks, 8):

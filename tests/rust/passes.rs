@@ -49,7 +49,7 @@ fn each_pass_has_a_snapshot() {
         (
             "follow_shapes",
             "void(int64[::1])",
-            "out):\n    y = cuda.local.array(2, int64)\n    while out[0]:\n        y = -y\n    out[0] = len(y)",
+            "out):\n    y = cuda.local.array(2, int64)\n    while out[0]:\n        y = y.copy()\n    out[0] = len(y)",
         ),
         ("remove_unread_arrays", "void(int64[::1])", "out):\n    out[0] = (out * 2).sum()"),
         (

@@ -29,7 +29,7 @@ pub struct Writer {
     /// Where registered ops and hidden parameters are looked up. A back end's writer has none.
     pub(super) compiler: Option<Compiler>,
     /// In a fragment, the pointers given to `prefer_constant_bank`, which needs the whole draft.
-    pub(super) bank_requests: Option<Vec<Register>>,
+    pub(crate) bank_requests: Option<Vec<Register>>,
 }
 
 impl Writer {

@@ -105,6 +105,10 @@ impl<'a> Builder<'a> {
     /// What earlier lowerings have noted for later ones, by a type of the extension's own. Notes are
     /// dropped at each branch, join and loop of the user's code, so whatever they describe has run.
     pub fn notes<T: Default + 'static>(&mut self) -> &mut T {
+        // A plugin writes fragments, and cannot see what happened between two of them.
+        if self.writer.bank_requests.is_some() {
+            self.notes.clear();
+        }
         let notes = self.notes.entry(std::any::TypeId::of::<T>());
         let notes = notes.or_insert_with(|| Box::new(T::default()));
         notes.downcast_mut().expect("notes are keyed by their type")

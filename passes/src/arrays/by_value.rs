@@ -14,10 +14,7 @@ use treadle_core::draft::{
 };
 use treadle_runtime::{Scalar, Space};
 
-use super::base;
-
-/// The largest array that is copied.
-const MAX_BYTES: u64 = 256;
+use super::{REGISTER_BYTES, base};
 
 /// The memory of an owner.
 #[derive(Clone, Copy, PartialEq)]
@@ -80,9 +77,9 @@ fn owners(draft: &Draft, function: &Function) -> FxHashMap<Register, Shape> {
             let site = Some(&draft.allocations[site]).filter(|site| site.space == Space::Local)?;
             let times = |bytes: u64, extent: &Register| bytes.checked_mul(extent.bits()?);
             let bytes = op.operands[..site.rank].iter().try_fold(site.item_bytes, times)?;
-            let align = super::placement::natural_alignment(bytes, site.align);
+            let align = super::statics::natural_alignment(bytes, site.align);
             let shape = Shape { bytes, item_bytes: site.item_bytes, align };
-            (1..=MAX_BYTES).contains(&bytes).then_some((op.results[0], shape))
+            (1..=REGISTER_BYTES).contains(&bytes).then_some((op.results[0], shape))
         })
         .collect();
     let (flow, definitions) = (ControlFlow::of(function), Definitions::of(function));

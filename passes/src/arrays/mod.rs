@@ -11,6 +11,7 @@ mod pools;
 mod shapes;
 mod sizes;
 mod slots;
+mod statics;
 mod unread;
 
 pub use by_value::run as pass_by_value;
@@ -21,6 +22,9 @@ pub use unread::run as remove_unread;
 use treadle_core::analysis::Definitions;
 use treadle_core::draft::{Draft, Function, OpKind, Register};
 use treadle_runtime::Space;
+
+/// The largest array that may stay in registers.
+const REGISTER_BYTES: u64 = 256;
 
 fn makes_local_arrays(draft: &Draft, function: &Function) -> bool {
     let is_local = |site: usize| draft.allocations[site].space == Space::Local;

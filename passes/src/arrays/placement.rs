@@ -19,38 +19,28 @@ use treadle_core::draft::{
 use treadle_core::ir::ErrorKind;
 use treadle_core::{PassContext, Result, TargetInfo};
 use treadle_runtime::size::Relation;
-use treadle_runtime::{Hidden, Reservation, Scalar, Space, StaticAllocation, UNBOUNDED_SLOT_BYTES};
+use treadle_runtime::{Hidden, Reservation, Scalar, Space, UNBOUNDED_SLOT_BYTES};
 
 use super::checks::{self, check_room, check_shape};
 use super::lifetimes::Interference;
 use super::pools::{self, Member};
 use super::sizes::{Size, Slicer, Varies};
 use super::slots::{self, Survivors};
-
-/// CUDA's limit on static shared memory.
-const STATIC_SHARED_LIMIT: u64 = 48 << 10;
-/// Half of CUDA's limit on a thread's stack.
-const STATIC_LOCAL_LIMIT: u64 = 256 << 10;
-/// Arrays this large are aligned to it, so that neighbouring elements load as one vector.
-const VECTOR_BYTES: u64 = 16;
+use super::statics::{Statics, VECTOR_BYTES};
 
 #[derive(Clone, Copy)]
-enum Home {
+pub(super) enum Home {
     Static {
         capacity: u64,
         bytes: u64,
         align: u64,
+        /// The result of the first allocation to use this memory.
+        first: Register,
     },
     /// Shared memory, or a frame on a target that has no heap.
-    Reserved {
-        index: u32,
-        varies: Varies,
-    },
+    Reserved { index: u32, varies: Varies },
     /// The slots of the reservation with this index, which is the first of its pool.
-    Pooled {
-        index: u32,
-        can_spill: bool,
-    },
+    Pooled { index: u32, can_spill: bool },
 }
 
 /// The home of each allocation of a function, by its result, with how many survivors it has.
@@ -64,7 +54,8 @@ pub fn run(writer: &mut Writer, context: &PassContext<'_>) -> Result<()> {
             let mut function = writer.draft.functions[index].clone();
             let homes = plan(&mut writer.draft, &mut function, index == 0, context.target)?;
             writer.draft.functions[index] = function;
-            writer.rewrite(index, &mut Placer { homes, frame: None })?;
+            writer
+                .rewrite(index, &mut Placer { homes, frame: None, slots: FxHashMap::default() })?;
             planned = true;
         }
     }
@@ -83,6 +74,8 @@ fn plan(
         (Liveness::of(function, &flow, &definitions), Loops::of(function, &flow));
     let mut slicer = Slicer::new(function, &flow, &definitions, &loops);
     let survivors = Survivors::new(function, &definitions, &liveness, &provenance);
+    let interference = Interference::of(function, &flow, &definitions, &liveness, &provenance);
+    let mut statics = Statics { interference: &interference, shareable: vec![] };
     let unavoidable = last_unavoidable(function, &flow);
     let mut stored = FxHashMap::default();
     for store in function.ops().filter(|op| matches!(op.kind, OpKind::Store(_))) {
@@ -124,7 +117,7 @@ fn plan(
             } else {
                 bounds
             };
-            let home = match place_statically(draft, &reservation, site.align, sizes) {
+            let home = match statics.place(draft, &reservation, (index, op.results[0]), sizes) {
                 Some(home) => home,
                 None if is_kernel => {
                     let sizes: Vec<_> = sizes.iter().map(|&size| slicer.slice(size)).collect();
@@ -152,8 +145,6 @@ fn plan(
     if is_kernel {
         draft.plan.sizes = slicer.program;
         if ["cpu", "cuda"].contains(&target.name) {
-            let interference =
-                Interference::of(function, &flow, &definitions, &liveness, &provenance);
             let on_stack = target.is_gpu() && !draft.specialization.scratch;
             reserve_pools(draft, pools::group(reserved, &interference), on_stack, &mut homes);
         } else {
@@ -175,34 +166,6 @@ fn last_unavoidable(function: &Function, flow: &ControlFlow) -> Option<BlockId> 
         let mut above = std::iter::successors(Some(last), |&block| flow.immediate_dominator(block));
         above.find(|&block| flow.dominates(block, end)).unwrap_or_default()
     })
-}
-
-/// The alignment of a constant array, which lets it be viewed as any type that fits in it.
-pub(super) fn natural_alignment(bytes: u64, least: u64) -> u64 {
-    least.max(1 << bytes.clamp(1, VECTOR_BYTES).ilog2())
-}
-
-fn place_statically(
-    draft: &mut Draft,
-    request: &Reservation,
-    least_align: u64,
-    sizes: &[Register],
-) -> Option<Home> {
-    let times = |bytes: u64, size: &Register| bytes.checked_mul(size.as_int()?.try_into().ok()?);
-    let capacity = sizes.iter().try_fold(request.item_bytes, times)?;
-    let align = natural_alignment(capacity, least_align);
-    let bytes = Reservation { align, ..request.clone() }.bytes(capacity);
-    let (plan, space) = (&mut draft.plan, request.space);
-    let offset = plan.static_bytes(space).next_multiple_of(align);
-    let limit = if space == Space::Shared { STATIC_SHARED_LIMIT } else { STATIC_LOCAL_LIMIT };
-    let end = offset.checked_add(bytes).filter(|&end| end <= limit)?;
-    if space == Space::Shared {
-        // Dynamic shared memory starts at the next multiple.
-        plan.static_shared_bytes = end.next_multiple_of(VECTOR_BYTES);
-    }
-    let (label, location) = (request.label.clone(), request.location.clone());
-    plan.statics.push(StaticAllocation { label, location, space, bytes, offset });
-    Some(Home::Static { capacity, bytes, align })
 }
 
 /// What a reservation's size varies with. It is an error if the threads of a block disagree on that
@@ -257,6 +220,8 @@ fn reserve_pools(draft: &mut Draft, pools: Vec<Vec<Member>>, on_stack: bool, hom
 struct Placer {
     homes: Homes,
     frame: Option<Register>,
+    /// The stack slots, by the first allocation to use each.
+    slots: FxHashMap<Register, Register>,
 }
 
 impl Rewriter for Placer {
@@ -292,9 +257,14 @@ impl Rewriter for Placer {
             (w.offset(base, offset, 1), align)
         };
         let ((first, align), capacity) = match home {
-            Home::Static { capacity, bytes, align } => {
+            Home::Static { capacity, bytes, align, first } => {
                 let first = match site.space {
-                    Space::Local => local_slot(w, bytes, align, survivors.is_empty()),
+                    Space::Local => {
+                        let slot =
+                            *self.slots.entry(first).or_insert_with(|| w.stack_slot(bytes, align));
+                        mark_unwritten(w, slot, survivors.is_empty());
+                        slot
+                    }
                     Space::Shared => {
                         w.global(Global { contents: GlobalContents::Shared(bytes), align })
                     }
@@ -335,10 +305,9 @@ impl Rewriter for Placer {
     }
 }
 
-/// A stack slot, marked for the back end as holding nothing yet. The mark stands here if the site
+/// Marks a stack slot for the back end as holding nothing yet. The mark stands here if the site
 /// has the slot to itself each time it runs, and otherwise at the function's entry.
-fn local_slot(w: &mut Writer, bytes: u64, align: u64, is_reused: bool) -> Register {
-    let slot = w.stack_slot(bytes, align);
+fn mark_unwritten(w: &mut Writer, slot: Register, is_reused: bool) {
     // The checker has `Allocated` instead, and would take this op for a write.
     if !w.draft.options.check {
         let (_, here) = w.position();
@@ -347,5 +316,4 @@ fn local_slot(w: &mut Writer, bytes: u64, align: u64, is_reused: bool) -> Regist
         w.generic(GenericOp::new("llvm.intr.lifetime.start").declare(&keeps_no_address), &[slot]);
         w.switch_to(here);
     }
-    slot
 }
