@@ -303,3 +303,41 @@ def test_more_large_frames_than_the_device_could_hold_at_once():
     out, t = np.zeros(threads, np.int64), np.arange(threads)
     kernel[threads // 100, 100](5000, out)
     assert_array_equal(out, np.where(t % 5, 4 * t + 6, 0))
+
+
+@cuda.jit(device=True)
+def sum_from(items, k):
+    if items[0] < 0:
+        raise KeyError("negative")
+    return 0 if k >= len(items) else items[k] + sum_from(items, k + 1000)
+
+
+def test_a_recursive_function_uses_large_frames_and_the_heap_and_may_raise():
+    @cuda.jit
+    def kernel(n, sizes, fill, out):
+        framed, spilled = np.empty(n, int64), np.empty(sizes[0], int64)
+        framed[::1000], spilled[::1000] = fill, 2 * fill
+        out[cuda.grid(1)] = sum_from(framed, 0) + sum_from(spilled, 0)
+
+    blocks = 10_000 if ON_A_GPU else 2
+    sizes, out = np.array([1500]), np.zeros(blocks * 64)
+    with pytest.raises(KeyError, match="negative"):
+        kernel[blocks, 64](2500, sizes, -1, out)
+    kernel[blocks, 64](2500, sizes, 1, out)
+    assert_array_equal(out, 3 + 4)
+
+
+@pytest.mark.skipif(CHECKED, reason="the checker keeps a flag for each byte")
+def test_threads_that_together_fill_the_device():
+    @cuda.jit
+    def kernel(sizes, out):
+        items = cuda.local.array(sizes[0], int8)
+        items[sizes[1]] = 1
+        cuda.syncthreads()
+        out[cuda.grid(1)] = items[sizes[2]]
+
+    sizes, out = np.array([1 << 30, 5, 5]), np.zeros(1024)
+    with pytest.raises(MemoryError, match="'items'.*out of memory"):
+        kernel[1, 1024](sizes, out)
+    kernel[1, 2](sizes, out)
+    assert out[:2].tolist() == [1, 1]
