@@ -12,6 +12,7 @@ pub use crate::draft::{
     GlobalContents, IntoRegister, LaunchAttribute, MemoryAccess, Op, OpDeclaration, OpKind,
     Register, RegisterType, Registers, ResultType, Uniformity, Writer,
 };
+pub use crate::typing::{Expression, Reference, Usage};
 pub use crate::{
     Allocation, BoundType, Boxing, Builder, Call, ClassType, Compiler, ConstantType, Conversion,
     DefaultExtension, Extension, LaunchContext, Layout, Message, Model, Operand, Options,

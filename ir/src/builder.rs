@@ -216,7 +216,7 @@ impl FunctionBuilder {
         self.terminate(Terminator::Unreachable);
     }
 
-    fn terminate(&mut self, terminator: Terminator) {
+    pub(crate) fn terminate(&mut self, terminator: Terminator) {
         self.blocks[self.current.index()].terminator = Some((terminator, self.span.clone()));
         self.current = self.block();
     }

@@ -15,6 +15,7 @@ pub mod names;
 mod print;
 mod span;
 mod ssa;
+mod unroll;
 mod verify;
 
 pub use builder::{FunctionBuilder, Variable};

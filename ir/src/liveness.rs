@@ -2,12 +2,24 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Function, Value};
+use crate::{Function, Instruction, Value};
 
 impl Function {
     /// Whether some path from the instruction with an `index` in a `block` goes on to use a value
     /// without defining it again. It walks those paths, so it is for the occasional question.
     pub fn is_live_after(&self, value: Value, block: usize, index: usize) -> bool {
+        self.is_used_after(value, block, index, |_| true)
+    }
+
+    /// As [`is_live_after`](Self::is_live_after), but of the instructions that use the value only
+    /// some count.
+    pub fn is_used_after(
+        &self,
+        value: Value,
+        block: usize,
+        index: usize,
+        counts: impl Fn(&Instruction) -> bool,
+    ) -> bool {
         let (mut pending, mut seen) = (vec![(block, index + 1)], FxHashSet::default());
         'paths: while let Some((block, first)) = pending.pop() {
             let block = &self.blocks[block];
@@ -15,7 +27,7 @@ impl Function {
                 if instruction.result == value {
                     continue 'paths;
                 }
-                if instruction.op.operands().contains(&value) {
+                if instruction.op.operands().contains(&value) && counts(instruction) {
                     return true;
                 }
             }

@@ -18,6 +18,8 @@
 pub const GETITEM: &str = "operator.getitem";
 /// `container[index] = value`.
 pub const SETITEM: &str = "operator.setitem";
+/// `del container[index]`.
+pub const DELITEM: &str = "operator.delitem";
 /// `a is b`.
 pub const IS: &str = "operator.is_";
 /// `a is not b`.
@@ -32,13 +34,32 @@ pub const SLICE: &str = "slice";
 pub const TUPLE: &str = "tuple.build";
 /// `[a, b, ...]`.
 pub const LIST: &str = "list.build";
+/// A list of these items that was made outside the kernel, such as a global.
+pub const CAPTURED_LIST: &str = "list.captured";
+/// A dictionary that was made outside the kernel, from the tuples of its keys and of its values.
+pub const CAPTURED_DICT: &str = "dict.captured";
+/// `items.append(x)`, as a list comprehension does it.
+pub const APPEND: &str = "method.append";
+/// `generator(function, iterator)` is a generator expression. The function takes the iterator and a
+/// *consumer*, which is any value, gives each item to [`FEED`], and returns the last consumer.
+pub const GENERATOR: &str = "generator.make";
+/// `feed(consumer, item)` is the consumer once it has taken an item.
+pub const FEED: &str = "generator.feed";
+/// Whether a consumer that has just been fed wants no more items.
+pub const IS_SATISFIED: &str = "generator.is_satisfied";
+/// `format(value, conversion, specification)` is a field of an f-string. The conversion is `None`,
+/// `"s"`, `"r"` or `"a"`.
+pub const FORMAT: &str = "string.format";
+/// The concatenation of the parts of an f-string.
+pub const JOIN: &str = "string.join";
 /// What `*rest` is assigned: the items of a tuple as a list, and a slice of anything else as it is.
 pub const STARRED_TARGET: &str = "list.starred_target";
 /// `a += b`, where `a` may be a list but nothing else refers to it.
 pub const EXTEND_UNSHARED: &str = "list.extend_unshared";
 /// `a *= b`, where `a` may be a list but nothing else refers to it.
 pub const REPEAT_UNSHARED: &str = "list.repeat_unshared";
-/// As [`TUPLE`], but its items may be unassigned: what a function with `nonlocal` variables returns.
+/// As [`TUPLE`], but its items may be unassigned: what a function with `nonlocal` variables
+/// returns.
 pub const VARIABLES: &str = "tuple.variables";
 /// `convert(x, class)`: `x` as the declared type of the variable that it is assigned to.
 pub const CONVERT: &str = "variable.convert";
@@ -52,6 +73,9 @@ pub const HAS_NEXT: &str = "iterator.has_next";
 pub const ITEM: &str = "iterator.item";
 /// The iterator one item further on.
 pub const ADVANCE: &str = "iterator.advance";
+/// How many items are left, of an iterator whose type changes as it advances. If this gives a
+/// constant, inference unrolls the loop.
+pub const UNROLLED_LENGTH: &str = "iterator.unrolled_length";
 /// A value that a branch has shown not to be `None`.
 pub const PRESENT: &str = "optional.present";
 /// `raise x`, for an exception or its class. The block then ends as unreachable.

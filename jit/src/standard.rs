@@ -6,12 +6,15 @@ use treadle_core::{Compiler, Result};
 // The linker drops the registrations of a crate that nothing names.
 use treadle_array as _;
 use treadle_builtins as _;
+use treadle_callables as _;
 use treadle_cmath as _;
 use treadle_cuda as _;
 use treadle_datetime as _;
+use treadle_dicts as _;
 use treadle_enums as _;
 use treadle_external as _;
 use treadle_linalg as _;
+use treadle_lists as _;
 use treadle_local_array as _;
 use treadle_numpy as _;
 use treadle_pointers as _;

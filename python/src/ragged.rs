@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyString, PyTuple, PyType};
 use treadle_core::prelude::*;
-use treadle_jit::ragged::{Column, Node, RecordForm};
+use treadle_jit::ragged::{Column, Node, RaggedOutput, RecordForm};
 use treadle_jit::structs::Namespace;
 
 use crate::host::{self, IdentityCache};
@@ -30,9 +30,25 @@ fn might_be_ragged(class: &Bound<'_, PyType>) -> PyResult<bool> {
     Ok(found)
 }
 
-/// Describes an Awkward array or record, or an Arrow array or table.
+/// Describes the buffers of a `RaggedBuilder`.
+fn output(buffers: &Bound<'_, PyAny>) -> PyResult<HostValue> {
+    let arrays = buffers.try_iter()?.map(|buffer| match host::extract(&buffer?)? {
+        HostValue::Array(array) => Ok(array),
+        other => Err(PyTypeError::new_err(other.unfit_for("an array"))),
+    });
+    let [used, counts, log @ ..]: [_; 5] = (arrays.collect::<PyResult<Vec<_>>>()?.try_into())
+        .map_err(|_| PyTypeError::new_err("a RaggedBuilder has five buffers"))?;
+    RaggedOutput::new(used, counts, log).map(HostValue::object).map_err(PyTypeError::new_err)
+}
+
+/// Describes an Awkward array or record, an Arrow array or table, or a `RaggedBuilder`.
 pub(crate) fn extract(object: &Bound<'_, PyAny>) -> PyResult<Option<HostValue>> {
     static DESCRIBE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if let Some(buffers) =
+        object.get_type().getattr_opt(pyo3::intern!(object.py(), "_buffers_for_launch"))?
+    {
+        return output(&buffers.call1((object,))?).map(Some);
+    }
     if !might_be_ragged(&object.get_type())? {
         return Ok(None);
     }

@@ -24,6 +24,8 @@ def __getattr__(name: str) -> Any:
         return _symbols.symbol(f"treadle.{name}")
     if name in ("guvectorize", "vectorize"):
         return getattr(importlib.import_module(f"{__name__}.cuda"), name)
+    if name == "RaggedBuilder":
+        return importlib.import_module(f"{__name__}.cuda._ragged_builder").RaggedBuilder
     if name == "struct":
         return importlib.import_module(f"{__name__}._structs").struct
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

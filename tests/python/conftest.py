@@ -1,9 +1,12 @@
 """Fixtures that several test files share."""
 
+import math
 import textwrap
 
+import numpy as np
 import pytest
 
+from treadle import cuda
 from treadle._source import source_text
 
 
@@ -21,3 +24,17 @@ def define(request, tmp_path):
         return namespace["kernel"]
 
     return define
+
+
+@pytest.fixture
+def agrees_with_python(define):
+    """Checks that `kernel(out, a, b)` leaves in `out` what Python does, for each front end."""
+
+    def check(body, a=5, b=3, size=8, **namespace):
+        function = define(body, np=np, math=math, **namespace)
+        found, expected = np.zeros((2, size))
+        function(expected, a, b)
+        cuda.jit(function)[1, 1](found, a, b)
+        assert found.tolist() == expected.tolist()
+
+    return check

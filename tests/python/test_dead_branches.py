@@ -13,7 +13,7 @@ from treadle.errors import CompileError, UnsupportedError
 
 Config = collections.namedtuple("Config", "rate mode")
 Mode, Level = enum.Enum("Mode", "FAST DEBUG"), enum.IntEnum("Level", "LOW HIGH")
-GLOBALS = {"WEIGHTS": [1.0, 2.0], "NAMES": {"a": 1}, "HUGE": 2**200, "MIXED": (1, {2})}
+GLOBALS = {"WEIGHTS": [1.0, {2.0}], "NAMES": {"a": {1}}, "HUGE": 2**200, "MIXED": (1, {2})}
 
 # Statements that no kernel can run, and what the error says of each.
 REFUSED = {
@@ -23,13 +23,11 @@ REFUSED = {
     "out[1] = MIXED[0]": "'MIXED' cannot be used",
     "out[1] = HUGE": "too large",
     f"out[1] = {2**200}": "large",
-    "print(f'{a:3} and {b!r}')": "an f-string",
     "c = {'a': a}": "a dict",
     "c = {a: b}": "a dict",
     "c = {'a': a} if a else b": "a dict",
     "c = a in {1, 2}": "a set",
-    "c = [i for i in out if i]": "comprehension",
-    "c = sum(i * b for i in out)": "a generator expression",
+    "c = {i for i in out if i}": "a set",
     "c = [*out, 1]": r"`\*` in a list",
     "print(**a)": r"`\*\*` in a call",
     "del out[0]": "`del` of an item",
@@ -159,12 +157,12 @@ def test_dead_branch_may_name_an_unset_closure_variable():
 
 def test_a_default_that_kernels_lack_matters_only_if_it_is_used():
     @cuda.jit(device=True)
-    def first(items=[1]):  # noqa: B006
+    def first(items={1}):  # noqa: B006
         return items[0]
 
     def given(out, a, b):
         out[0] = first((a, b))
 
     assert launch(given) == [1, 0, 0]
-    with pytest.raises(CompileError, match="list"):
+    with pytest.raises(CompileError, match="set"):
         launch(lambda out, a, b: first())

@@ -292,8 +292,8 @@ def assign_argument(v, a):
 
 
 def assign_copy(v, a):
-    element = a[0]
-    element.x = 1
+    for element in a:
+        element.x = 1
 
 
 def assign_in_copy(v, a):

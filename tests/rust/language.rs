@@ -26,7 +26,7 @@ fn lowerings() {
 fn errors() {
     for (name, body) in [
         ("shifted_float", "n = a[0] << 1"),
-        ("changed_list", "items = [1, 2]\nitems[0] = n"),
+        ("changed_tuple", "items = 1, 2\nitems[0] = n"),
         ("too_few_targets", "x, y = 1, 2, n"),
         ("complex_to_real", "a[0] = float32(1j * n)"),
     ] {

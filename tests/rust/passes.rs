@@ -42,6 +42,11 @@ fn each_pass_has_a_snapshot() {
             "out, n):\n    unused = n * 3\n    out[0] = (n + 1) * (n + 1)",
         ),
         (
+            "promote_objects",
+            "void(int64[::1])",
+            "out):\n    items = [1, 2]\n    items[out[0]] = 3\n    out[0] = len(items)",
+        ),
+        (
             "distinct_pointers",
             "void(int64[::1], int64[::1])",
             "out, a):\n    own = cuda.local.array(2, int64)\n    own[:] = a[:2]\n    out[0] = own[1]",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use treadle_ir::{Constant, Deferred, Diagnostic, ErrorKind, Name, names};
 use treadle_runtime::{DType, HostValue};
 
-use super::{Operand, Term, TermKind, Typing, report};
+use super::{Operand, Rejection, Term, TermKind, Typing, report};
 use crate::{BoundType, ConstantType, Result, Type, keys};
 
 /// The callee of a method that a template may override. It is bound to the method's key, the
@@ -151,6 +151,54 @@ impl Typing<'_> {
             Some(Constant::Function(function)) => self.call_function(function, arguments, keywords),
             _ => self.apply(keys::CALL, &[whole, arguments].concat(), keywords),
         }
+    }
+
+    /// Whether `object.name` exists. It is an error if it does, but its code cannot be compiled.
+    pub fn has_attribute(&self, object: &Operand, name: &str) -> Result<bool> {
+        let object = Term::inputs([object.clone()]).remove(0);
+        let found = match self.attribute_term(&object, name) {
+            Ok(found) => found,
+            Err(error) if error.span.is_some() || report::is_fatal(&error) => return Err(error),
+            Err(_) => return Ok(false),
+        };
+        let key = keys::method(name);
+        let callee = found.ty().get().and_then(|BoundType(members)| members[0].only_value());
+        if callee != Some(&Constant::symbol(&key)) {
+            return Ok(true);
+        }
+        // Any type's method can be bound, so only its templates know whether it is this type's.
+        let before = self.functions.borrow().assumptions.next.clone();
+        let has = self.has_method(&key, object);
+        self.functions.borrow_mut().assumptions.next = before;
+        has
+    }
+
+    /// Whether a template of a method gets past the object, where it stops at a value of another
+    /// type.
+    fn has_method(&self, key: &str, object: Term) -> Result<bool> {
+        const MOST_ARGUMENTS: usize = 4;
+        let filler = self.constant_term(&Constant::Ellipsis)?;
+        let stopped_by = |receiver: &Term, count| -> Result<_> {
+            let arguments = [vec![receiver.clone()], vec![filler.clone(); count]].concat();
+            let mut rejections = vec![];
+            let accepts = self.choose(key, &arguments, &[], &mut rejections)?.is_some();
+            rejections.retain(|rejected| {
+                matches!(&rejected.reason, Rejection::Mismatch(_, ty) if ty == receiver.ty())
+            });
+            Ok((!accepts).then_some(rejections.len()))
+        };
+        let mut tried = Some(vec![object]);
+        while let Some(receiver) = tried {
+            for count in 0..=MOST_ARGUMENTS {
+                let stranger =
+                    stopped_by(&self.constant_term(&Constant::Bytes([].into()))?, count)?;
+                if stopped_by(&receiver[0], count)?.is_none_or(|own| Some(own) < stranger) {
+                    return Ok(true);
+                }
+            }
+            tried = self.decay(&receiver)?;
+        }
+        Ok(false)
     }
 
     /// The items of `*value`.

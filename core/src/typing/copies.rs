@@ -4,6 +4,7 @@
 //! which goes stale if the variable is assigned. A loop advances a copy of its iterator, so the
 //! original would start again.
 
+use rustc_hash::FxHashMap;
 use treadle_ir::{
     CapturedVariable, Constant, Deferred, Diagnostic, ErrorKind, Function, Instruction, Op, Value,
     names,
@@ -33,7 +34,11 @@ pub(super) fn check(
     reached: &[bool],
 ) -> Result<()> {
     let type_of = |value: Value| Some(operands[value.index()].as_ref()?.ty.once_assigned());
-    let mut closures = None;
+    let (mut closures, mut known) = (None, FxHashMap::default());
+    let mut holds_iterator = |value| {
+        let search = |ty| typing.compiler.holds(ty, Type::is_iterator);
+        type_of(value).is_some_and(|ty| *known.entry(ty).or_insert_with(|| search(ty)))
+    };
     for (block, data) in ir.blocks.iter().enumerate().filter(|(block, _)| reached[*block]) {
         for (index, instruction) in data.instructions.iter().enumerate() {
             let is_live = |value| ir.is_live_after(value, block, index);
@@ -44,6 +49,9 @@ pub(super) fn check(
                 if closures.iter().any(|(value, copied)| copied == variable && is_live(*value)) {
                     return Err(stale_closure(variable, instruction));
                 }
+            }
+            if takes_iterator_twice(ir, &mut holds_iterator, operands, (block, index)) {
+                return Err(reused_iterator(instruction));
             }
             let function = match &instruction.op {
                 Op::Apply(function, _) => &**function,
@@ -56,7 +64,7 @@ pub(super) fn check(
             };
             let used = instruction.op.operands();
             let is_reused = |(position, &value): (usize, &Value)| {
-                type_of(value).is_some_and(Type::is_iterator)
+                holds_iterator(value)
                     && !NOT_CONSUMING.contains(&function)
                     && (used[..position].contains(&value) || is_live(value))
             };
@@ -66,6 +74,35 @@ pub(super) fn check(
         }
     }
     Ok(())
+}
+
+/// Whether an instruction takes an iterator out of a tuple or a struct that will give it again.
+fn takes_iterator_twice(
+    ir: &Function,
+    holds_iterator: &mut impl FnMut(Value) -> bool,
+    operands: &[Option<Operand>],
+    (block, index): (usize, usize),
+) -> bool {
+    // The container, and which part of it is taken, if that is known.
+    let part = |op: &Op| match op {
+        Op::Attribute(object, name) => Some((*object, Some(Constant::Str(name.clone())))),
+        Op::Apply(function, used)
+            if let (names::GETITEM, &[container, at]) = (&**function, &used[..]) =>
+        {
+            let at = operands[at.index()].as_ref().and_then(Operand::as_int);
+            Some((container, at.filter(|&at| at >= 0).map(Constant::Int)))
+        }
+        _ => None,
+    };
+    let instruction = &ir.blocks[block].instructions[index];
+    let Some((container, taken)) = part(&instruction.op) else { return false };
+    let may_take_it = |later: &Instruction| {
+        let other = part(&later.op).and_then(|(_, other)| other);
+        other.is_none() || taken.is_none() || other == taken
+    };
+    holds_iterator(instruction.result)
+        && holds_iterator(container)
+        && ir.is_used_after(container, block, index, may_take_it)
 }
 
 /// Each value that is or contains a closure, with each variable that it holds a copy of.

@@ -10,6 +10,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rustc_hash::{FxHashMap, FxHashSet};
 use treadle_ir::{Diagnostic, ErrorKind, Function, FunctionRef, Name, ParameterKind, names};
 
+use super::assumptions::Assumptions;
 use super::infer::Inference;
 use super::{Operand, Term, TermKind, TypedFunction, Typing};
 use crate::lowering::Captures;
@@ -36,6 +37,7 @@ pub(crate) struct FunctionTable {
     /// `captures`, so that all see the globals and the captured arrays that the first saw.
     bodies: Arc<Mutex<FxHashMap<FunctionRef, Arc<Function>>>>,
     pub captures: Arc<Captures>,
+    pub(super) assumptions: Assumptions,
 }
 
 impl FunctionTable {
@@ -94,6 +96,12 @@ impl FunctionTable {
         })
     }
 
+    /// Forgets every function, for a new round of typing.
+    pub(super) fn forget_all(&mut self) {
+        self.states.clear();
+        self.indices.clear();
+    }
+
     /// Forgets the functions typed after one, which relied on what was assumed of it.
     fn forget_after(&mut self, index: usize) {
         self.states.truncate(index + 1);
@@ -116,8 +124,15 @@ impl Typing<'_> {
     ) -> Result<EntryPoint> {
         let ir = self.body(function)?;
         let inputs = Term::inputs(arguments.iter().cloned().map(Operand::from));
-        let call =
-            self.call_function(function, &inputs, &[]).map_err(|error| error.at(&ir.span))?;
+        let call = self.until_settled(|| {
+            let call = self.call_function(function, &inputs, &[])?;
+            // An object does not outlive the code that made it, so the host gets its value.
+            match call.ty().decays_to().filter(|_| call.ty().is_reference()) {
+                Some(value) => self.convert_term(&call, &value),
+                None => Ok(call),
+            }
+        });
+        let call = call.map_err(|error| error.at(&ir.span))?;
         let variadic = ir.parameters.iter().position(|p| p.kind == ParameterKind::Variadic);
         let name = |index: usize| match variadic.filter(|&start| index >= start) {
             Some(start) => format!("{}[{}]", ir.parameters[start].name, index - start).into(),
@@ -184,11 +199,20 @@ impl Typing<'_> {
         table.indices.insert(key.clone(), index);
         table.states.push(State::Typing { assumed: None, recursive: false });
         drop(table);
-        let mut rounds = 0..MAX_RECURSION_ROUNDS;
+        let (mut rounds, mut unrolled) = (0..MAX_RECURSION_ROUNDS, ir.clone());
         let outcome = loop {
             let callers_warnings = self.warnings.take();
-            let inference = Inference::run(self, ir, &key.1);
+            let ir = unrolled.clone();
+            let inference = Inference::run(self, &ir, &key.1);
             self.warnings.replace(callers_warnings);
+            match inference.with_loop_unrolled() {
+                Some(Ok(longer)) => {
+                    unrolled = longer.into();
+                    continue;
+                }
+                Some(Err(error)) => break State::Failed { error, found: None },
+                None => {}
+            }
             let found = inference.result_so_far();
             let mut table = self.functions.borrow_mut();
             let State::Typing { assumed, recursive } = &mut table.states[index] else {

@@ -9,12 +9,12 @@
 use std::sync::Arc;
 
 use treadle_ir::{
-    BlockData, Constant, Diagnostic, Edge, ErrorKind, Function, Instruction, Name, Op, Passing,
-    Span, Terminator, Value, names,
+    Block, BlockData, Constant, Diagnostic, Edge, ErrorKind, Function, Instruction, Name, Op,
+    Passing, Span, Terminator, Value, names,
 };
 use treadle_runtime::Scalar;
 
-use super::{Operand, Term, Typing, copies, reads_operand, report};
+use super::{Expression, Operand, Term, Typing, copies, reads_operand, report};
 use crate::{Result, Type, keys, limits};
 
 /// Types that still change after this many returns to one loop's head grow without end.
@@ -43,12 +43,15 @@ pub(super) struct Inference<'a> {
     typing: &'a Typing<'a>,
     ir: &'a Arc<Function>,
     operands: Vec<Option<Operand>>,
+    expressions: Vec<Expression>,
     instructions: Vec<Attempt>,
     conditions: Vec<Attempt>,
     reached: Vec<bool>,
     result: Option<Operand>,
     /// An error that nothing can mend.
     failure: Option<Diagnostic>,
+    /// The head of a loop that must be unrolled before inference can go on, and its length.
+    to_unroll: Option<(Block, usize)>,
     /// The block that the sweep comes to next.
     next: usize,
     warnings: Vec<(Span, String)>,
@@ -60,6 +63,8 @@ impl<'a> Inference<'a> {
             typing,
             ir,
             operands: vec![None; ir.value_count()],
+            expressions: Expression::all(ir, arguments),
+            to_unroll: None,
             instructions: vec![None; ir.value_count()],
             conditions: vec![None; ir.blocks.len()],
             reached: vec![false; ir.blocks.len()],
@@ -79,7 +84,7 @@ impl<'a> Inference<'a> {
     fn sweep(&mut self) -> Result<()> {
         let ir = self.ir;
         let mut returns = vec![0; ir.blocks.len()];
-        while let Some(block) = ir.blocks.get(self.next) {
+        while let Some(block) = ir.blocks.get(self.next).filter(|_| self.to_unroll.is_none()) {
             let index = self.next;
             self.next += 1;
             if self.reached[index] {
@@ -153,7 +158,8 @@ impl<'a> Inference<'a> {
     fn instruction(&mut self, instruction: &Instruction) -> Result<()> {
         let (index, op) = (instruction.result.index(), &instruction.op);
         let resolve = |inputs: &[Term]| {
-            let term = self.typing.op_term(op, inputs)?;
+            let term =
+                self.typing.within(&self.expressions[index], || self.typing.op_term(op, inputs))?;
             self.typing.check_size(term.ty()).map(|()| term)
         };
         let (last, is_read) = (&self.instructions[index], |operand| reads_operand(op, operand));
@@ -204,6 +210,10 @@ impl<'a> Inference<'a> {
         for (&parameter, passed) in self.ir.blocks[target].parameters.iter().zip(&edge.arguments) {
             let Some(operand) = &self.operands[passed.index()] else { continue };
             let old = self.operands[parameter.index()].as_ref();
+            if old.is_none() && self.to_unroll.is_none() {
+                let length = self.unrolled_length(&self.ir.blocks[target], parameter, operand);
+                self.to_unroll = length.map(|length| (edge.target, length));
+            }
             let place = || self.definition(*passed).unwrap_or(span);
             let joined = self.join(old, operand, || self.name(parameter), span);
             let joined = joined.map_err(|mut error| {
@@ -218,6 +228,30 @@ impl<'a> Inference<'a> {
             self.next = self.next.min(target);
         }
         Ok(())
+    }
+
+    /// How often a loop must be unrolled, if a block is its head and a parameter its iterator.
+    fn unrolled_length(
+        &self,
+        head: &BlockData,
+        parameter: Value,
+        iterator: &Operand,
+    ) -> Option<usize> {
+        let Op::Apply(function, operands) = &head.instructions.first()?.op else { return None };
+        if **function != *names::HAS_NEXT || operands[..] != [parameter] {
+            return None;
+        }
+        let iterator = Term::inputs([iterator.clone()]);
+        let length = self.typing.choose(names::UNROLLED_LENGTH, &iterator, &[], &mut vec![]);
+        length.ok()??.operand.as_int()?.try_into().ok()
+    }
+
+    /// The function to type instead, if inference stopped at a loop that must be unrolled.
+    pub fn with_loop_unrolled(&self) -> Option<Result<Function>> {
+        let (head, length) = self.to_unroll?;
+        let span = &self.ir.blocks[head.index()].terminator_span;
+        let unrolled = self.ir.unrolled(head, length, limits::INSTRUCTIONS);
+        Some(unrolled.map_err(|error| error.at(span)))
     }
 
     fn definition(&self, value: Value) -> Option<&Span> {

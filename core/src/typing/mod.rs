@@ -1,11 +1,14 @@
 //! Type inference, and the resolution of calls through the typing registry.
 
+mod assumptions;
 mod calls;
 mod convert;
 mod copies;
+mod expression;
 mod functions;
 mod infer;
 mod print;
+mod references;
 mod report;
 mod resolve;
 mod template;
@@ -19,8 +22,10 @@ use treadle_ir::{Constant, Diagnostic, ErrorKind, Name};
 
 use crate::boundary::{Host, Question};
 use crate::{Compiler, Options, Result, TargetInfo, Type, limits};
+pub use expression::{Expression, Usage};
 pub(crate) use functions::{EntryPoint, FunctionTable};
 pub(crate) use infer::{TypedFunction, called_from, taken_edges};
+pub use references::Reference;
 pub use template::{
     Action, Conversion, Cost, Operand, Query, Rejection, Resolved, Signature, SignatureParts,
 };
@@ -36,6 +41,7 @@ pub struct Typing<'a> {
     /// The back end.
     pub target: TargetInfo,
     pub(crate) functions: RefCell<FunctionTable>,
+    expression: RefCell<Expression>,
     depth: Cell<usize>,
     /// The fault of a rule that was asked where no error can be returned.
     fault: Cell<Option<Diagnostic>>,
@@ -71,6 +77,7 @@ impl<'a> Typing<'a> {
             options,
             target,
             functions: functions.into(),
+            expression: RefCell::default(),
             depth,
             measured,
             warnings,

@@ -51,9 +51,14 @@ fn register<'r>(
         move |query| {
             let arguments: Vec<_> = query.arguments.iter().cloned().map(hollow).collect();
             let result = typed(&mut Composer { typing: query.typing, builder: None }, &arguments)?;
-            Ok(rank(Signature::returning(result.ty).known(result.constant)))
+            let signature = Signature::returning(result.ty).known(result.constant);
+            Ok(rank(signature.with(query.typing.expression())))
         },
-        move |b, call| Ok(lowered(&mut Composer { typing: b.typing, builder: Some(b) }, call)?),
+        move |b, call| {
+            let typing = b.typing;
+            let lower = || lowered(&mut Composer { typing, builder: Some(b) }, call);
+            Ok(typing.within(call.data()?, lower)?)
+        },
     )
 }
 
@@ -107,6 +112,17 @@ impl<'a> Composer<'_, 'a> {
             None => {
                 let operands: Vec<_> = arguments.map(Value::operand).collect();
                 hollow(self.typing.call(function, &operands)?)
+            }
+        })
+    }
+
+    /// Calls a value.
+    pub fn call_value(&mut self, callee: &Value, arguments: &[Value]) -> Composed {
+        Ok(match &mut self.builder {
+            Some(b) => b.call_value(callee, arguments, &[])?,
+            None => {
+                let operands: Vec<_> = arguments.iter().map(Value::operand).collect();
+                hollow(self.typing.call_value(&callee.operand(), &operands, &[])?)
             }
         })
     }

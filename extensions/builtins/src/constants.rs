@@ -18,6 +18,8 @@ inventory::submit!(&CONSTANTS);
 
 fn install(registry: &mut Registry) {
     install_strings(registry);
+    crate::attributes::install(registry);
+    crate::formatted::install(registry);
     for (function, relation) in RELATIONS {
         registry.template([function], "constant.compare", move |query| {
             let [a, b] = query.exactly()?;

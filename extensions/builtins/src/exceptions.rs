@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use treadle_core::prelude::*;
 
-use crate::NumberType;
+use crate::{FormattedType, NumberType};
 
 /// Python's own exception classes, which kernels know as symbols.
 const BUILTIN_CLASSES: &str = "ArithmeticError AssertionError AttributeError BaseException \
@@ -69,7 +69,17 @@ fn install(registry: &mut Registry) {
         |query| class_of(&query.exactly::<1>()?[0].ty).map(|_| Signature::returning(Type::none())),
         |b, call| {
             let (class, arguments) = (class_of(&call[0].ty)?, b.members(&call[0])?);
-            b.raise(class, message(&arguments));
+            let mut pieces = vec![];
+            for (index, argument) in arguments.into_iter().enumerate() {
+                pieces.extend(
+                    (index > 0).then(|| Value::new(ConstantType(Constant::Str(" ".into())), [])),
+                );
+                match argument.ty.is::<FormattedType>() {
+                    true => pieces.extend(b.members(&argument)?),
+                    false => pieces.push(argument),
+                }
+            }
+            b.raise(class, message(&pieces));
             Ok(Value::none())
         },
     );
@@ -82,11 +92,19 @@ fn make(query: &Query<'_>) -> Resolved {
         return Ok(Signature::returning(exception.clone()));
     }
     let arguments: Vec<_> = arguments.iter().map(|argument| argument.ty.clone()).collect();
-    let is_shown = |ty: &&Type| ty.only_value().is_some() || ty.is::<NumberType>();
     if let Some(other) = arguments.iter().find(|ty| !is_shown(ty)) {
-        reject!("the arguments of an exception are strings and numbers, not {other}");
+        reject!(
+            "the arguments of an exception are strings, numbers and f-strings of these with no format, not {other}"
+        );
     }
     Ok(Signature::returning(FilledExceptionType { class: exception.class.clone(), arguments }))
+}
+
+fn is_shown(ty: &Type) -> bool {
+    match ty.get::<FormattedType>() {
+        Some(string) => string.parts().iter().all(|(ty, format)| format.is_empty() && is_shown(ty)),
+        None => ty.only_value().is_some() || ty.is::<NumberType>(),
+    }
 }
 
 /// The class of an exception, or the class itself.
@@ -98,10 +116,9 @@ fn class_of(ty: &Type) -> Result<&Name, Rejection> {
     }
 }
 
-/// The arguments of an exception, separated by spaces.
-fn message(arguments: &[Value]) -> Message {
-    arguments.iter().enumerate().fold(Message::default(), |message, (index, argument)| {
-        let message = if index > 0 { message.text(" ") } else { message };
+/// Strings and numbers, one after another.
+fn message(pieces: &[Value]) -> Message {
+    pieces.iter().fold(Message::default(), |message, argument| {
         match (argument.ty.only_value(), &argument.registers[..]) {
             (Some(Constant::Str(text)), _) => message.text(&**text),
             (Some(other), _) => message.text(other.to_string()),

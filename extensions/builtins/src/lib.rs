@@ -7,9 +7,11 @@
 //! - a [`formula`] computes with [`Number`]s;
 //! - a [`composite`] calls other functions of the kernel language.
 
+mod attributes;
 pub mod composite;
 mod constants;
 mod exceptions;
+mod formatted;
 mod iterators;
 mod math;
 mod numbers;
@@ -23,6 +25,7 @@ use treadle_passes as _;
 pub use composite::Composer;
 pub use constants::CONSTANTS;
 pub use exceptions::{EXCEPTIONS, ExceptionType};
+pub use formatted::FormattedType;
 pub use iterators::ITERATORS;
 pub use math::MATH;
 pub use numbers::{Like, NUMBERS, Number, NumberType, RELATIONS, formula};

@@ -94,8 +94,14 @@ fn wrap(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
         return b.zero(&call.result);
     }
     let (present, value) = split(b, &call[0])?;
-    let value = b.convert(&value, content(&call.result))?;
-    call.returns(std::iter::once(present).chain(value.registers))
+    // A conversion may load through a reference, which is null in `None`.
+    let is_safe = !b.typing.compiler.holds(&value.ty, Type::is_reference);
+    let registers = b.if_else(
+        if is_safe { true.into() } else { present },
+        |b| Ok(b.convert(&value, content(&call.result))?.registers.to_vec()),
+        |b| Ok(b.zero(content(&call.result))?.registers.to_vec()),
+    )?;
+    call.returns(std::iter::once(present).chain(registers))
 }
 
 /// Whether any value is other than `None`, and what it is then.
@@ -121,8 +127,11 @@ fn type_truth(query: &Query<'_>) -> Resolved {
 fn type_identity(query: &Query<'_>) -> Resolved {
     let [a, b] = query.exactly()?;
     let is_optional = a.ty.is::<OptionalType>() || b.ty.is::<OptionalType>();
+    if [a, b].iter().all(|side| content(&side.ty).is::<crate::ListType>()) {
+        reject!("`is` cannot compare lists that may have been made outside the kernel");
+    }
     let same = match (&a.constant, &b.constant) {
-        _ if is_optional => None,
+        _ if is_optional || (a.ty.is_reference() && b.ty.is_reference()) => None,
         _ if a.ty != b.ty => Some(false),
         (Some(Constant::Bool(a)), Some(Constant::Bool(b))) => Some(a == b),
         _ => query.typing.compiler.layout(&a.ty)?.scalars.is_empty().then_some(true),
@@ -134,10 +143,10 @@ fn type_identity(query: &Query<'_>) -> Resolved {
     .fallback())
 }
 
-/// Values have no addresses, so two are the same object if they have the same bits.
+/// Only references have addresses. Two other values are the same object if they have the same bits.
 fn identity(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
     compare(b, call, names::IS, |b, left, right| {
-        if left.ty != right.ty {
+        if left.ty != right.ty && !(left.ty.is_reference() && right.ty.is_reference()) {
             return Ok(false.into());
         }
         let mut same = true.into();

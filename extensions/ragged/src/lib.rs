@@ -7,6 +7,7 @@
 //! code over hand-passed offsets would make.
 
 mod boxing;
+mod builder;
 mod form;
 mod instance_tests;
 mod items;
@@ -19,6 +20,7 @@ mod unions;
 use treadle_core::prelude::*;
 
 pub use boxing::{Column, Ragged};
+pub use builder::RaggedOutput;
 pub use form::{Form, Node, RecordForm};
 pub use text::TextType;
 pub use types::{Coverage, ListType, RowType};
@@ -34,6 +36,7 @@ pub static RAGGED: Extension = Extension {
         registry.overrides("structs");
         types::install(registry);
         boxing::install(registry);
+        builder::install(registry);
         lists::install(registry);
         records::install(registry);
         text::install(registry);

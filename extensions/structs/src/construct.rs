@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use treadle_core::prelude::*;
 
+use crate::references::{Changes, ReferenceType, struct_of, with_objects};
 use crate::{Class, FieldDefinition, Member, Passing, StructType, initializer};
 
 const CONSTRUCT: &str = "struct.construct";
@@ -146,7 +147,8 @@ fn signature(query: &Query<'_>, class: &Arc<Class>, construction: Construction) 
                 refusal(class, &format!("needs a type such as float32 on its field '{name}'"))
             })?,
         };
-        // An initializer may assign a field, so a default that holds its place cannot decide its type.
+        // An initializer may assign a field, so a default that holds its place cannot decide its
+        // type.
         let holds_place =
             construction.initializer.is_some() && matches!(source, Source::Default(_));
         let ty = if holds_place { field.annotation.as_ref() } else { class.fixed_type(field) };
@@ -154,9 +156,22 @@ fn signature(query: &Query<'_>, class: &Arc<Class>, construction: Construction) 
         if typing.conversion(&own, ty).is_none() {
             return Err(refusal(class, &format!("needs {ty} for '{name}', not {own}")));
         }
-        fields.push(ty.clone());
+        // A field refers to the object that it is given, or that the initializer will give it.
+        let is_unset = matches!(source, Source::Zero) || own.is_none();
+        fields.push(match typing.compiler.holds(&own, Type::is_reference) {
+            true => own.clone(),
+            false if is_unset => with_objects(typing, None, ty)?,
+            false => ty.clone(),
+        });
     }
-    let ty = Type::from(StructType { class: class.clone(), fields });
+    let target = StructType { class: class.clone(), fields };
+    let is_given_objects = construction.initializer.is_some()
+        && !class.is_frozen
+        && target.fields.iter().any(|field| typing.compiler.holds(field, Type::is_reference));
+    let ty = match is_given_objects || Changes::Objects.of(typing, class) {
+        true => ReferenceType::object(typing, Some(typing.expression().id()), target)?.into(),
+        false => Type::from(target),
+    };
     if let Some(initializer) = &construction.initializer {
         let (function, passed) = initializer.call(arguments, keywords);
         initializer::check(typing, function, &ty, passed)?;
@@ -167,7 +182,8 @@ fn signature(query: &Query<'_>, class: &Arc<Class>, construction: Construction) 
 fn lower(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
     let Construction { sources, initializer } = call.data()?;
     let mut fields = vec![];
-    for (index, ty) in call.result.require::<StructType>()?.fields.iter().enumerate() {
+    let target = struct_of(&call.result).ok_or_else(|| b.error("a construction gives a struct"))?;
+    for (index, ty) in target.fields.iter().enumerate() {
         let field = match &sources[index] {
             Source::Argument(at) => call[*at].clone(),
             Source::Kept => b.members(&call[0])?.swap_remove(index),
@@ -176,7 +192,8 @@ fn lower(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
         };
         fields.push(b.convert(&field, ty)?);
     }
-    let made = b.pack(&call.result, &fields);
+    let made = b.pack(&target.clone().into(), &fields);
+    let made = crate::references::make_objects(b, &made, &call.result)?;
     let Some(initializer) = initializer else { return Ok(made) };
     let (function, passed) = initializer.call(call, call.keywords());
     initializer::run(b, function, &made, passed)

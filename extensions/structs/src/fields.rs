@@ -1,11 +1,12 @@
 //! Reading and assigning the fields of a struct.
 //!
-//! A struct is a value, so only one that is still in its array can change: `a[i].lo = 1`. Assigning
-//! a field of any other would leave its aliases behind, and is refused.
+//! This is for a struct that is a value. Assigning a field of one makes its class one that
+//! [changes](crate::references), and is refused if the struct is still a value after that.
 
 use treadle_builtins::NumberType;
 use treadle_core::prelude::*;
 
+use crate::references::Changes;
 use crate::{StructType, attribute_name, construct};
 
 pub(crate) fn install(registry: &mut Registry) {
@@ -69,13 +70,14 @@ pub(crate) fn assignment(query: &Query<'_>, ty: &StructType) -> Resolved {
 
 fn type_set(query: &Query<'_>) -> Resolved {
     let ty = query.exactly::<3>()?[0].require::<StructType>()?;
-    let signature = assignment(query, ty)?;
+    ty.class.position(attribute_name(query)?)?;
     if ty.class.is_frozen {
         let problem = format!("the fields of {} cannot be assigned", ty.class.name);
         let remedy = remedy(ty, "value", attribute_name(query)?);
         return Err(Diagnostic::new(ErrorKind::Typing, problem).note(remedy).into());
     }
-    Ok(signature)
+    Changes::note(query.typing, &ty.class);
+    assignment(query, ty)
 }
 
 fn remedy(ty: &StructType, variable: &str, field: &str) -> String {
@@ -91,8 +93,8 @@ fn lower_set(b: &mut Builder<'_>, call: &Call) -> Result<Value> {
         let ty = object.ty.require::<StructType>()?;
         let (class, field) = (&ty.class.name, &ty.class.fields[index].name);
         let problem = format!(
-            "cannot assign '{field}' of this {class}: in a kernel a struct is a value, so the \
-             change would reach only a copy"
+            "cannot assign '{field}' of this {class}: a struct is a value if it comes from the host, \
+             or from an array by a loop or a call, so the change would reach only a copy"
         );
         return Err(Diagnostic::new(ErrorKind::Typing, problem)
             .note(remedy(ty, object.name.as_deref().unwrap_or("value"), field))

@@ -74,7 +74,7 @@ pub(crate) fn check(
     ty: &Type,
     (arguments, keywords): (&[Operand], &[Name]),
 ) -> Result<()> {
-    let own = Type::from(UnfinishedType(ty.clone())).into();
+    let own = if ty.is_reference() { ty.clone() } else { UnfinishedType(ty.clone()).into() }.into();
     let arguments = [&[own], arguments].concat();
     typing.call_value(&typing.constant(initializer)?, &arguments, keywords).map(drop)
 }
@@ -86,6 +86,11 @@ pub(crate) fn run(
     start: &Value,
     (arguments, keywords): (&[Value], &[Name]),
 ) -> Result<Value> {
+    if start.ty.is_reference() {
+        let callee = b.constant(initializer)?;
+        b.call_value(&callee, &[std::slice::from_ref(start), arguments].concat(), keywords)?;
+        return Ok(start.clone());
+    }
     let layout = b.layout(&start.ty)?;
     let slot = b.stack_slot(layout.size, layout.align);
     b.store_value(slot, start, None)?;

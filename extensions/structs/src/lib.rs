@@ -1,12 +1,15 @@
 //! Values with named fields.
 //!
 //! A *struct* is an instance of a [`Class`]: a `@treadle.struct`, a dataclass, a named tuple, or a
-//! Rust struct that derives [`Struct`]. It is a value, made of its fields' scalars. A *record* is an
-//! element of a NumPy structured array. It is a reference to that element's bytes, as in NumPy.
+//! Rust struct that derives [`Struct`]. It is a value, made of its fields' scalars, unless the
+//! kernel assigns a field of its class: then it is held by reference, as a Python object is. A
+//! *record* is an element of a NumPy structured array. It is a reference to that element's bytes,
+//! as in NumPy.
 //!
 //! [`methods`] gives any type the methods and operators of a class.
 
 mod boxing;
+mod changes;
 mod class;
 mod construct;
 pub mod derived;
@@ -14,8 +17,10 @@ mod fields;
 mod initializer;
 pub mod instance_tests;
 pub mod methods;
+mod promotion;
 mod protocols;
 mod records;
+mod references;
 mod types;
 
 use treadle_core::prelude::*;
@@ -32,11 +37,14 @@ pub static STRUCTS: Extension = Extension {
     version: env!("CARGO_PKG_VERSION"),
     requires: &["constants", "records"],
     install: |registry| {
+        registry.overrides("arrays");
         registry.overrides("constants");
         registry.overrides("records");
         types::install(registry);
         boxing::install(registry);
         fields::install(registry);
+        references::install(registry);
+        changes::install(registry);
         initializer::install(registry);
         construct::install(registry);
         methods::install(registry, "struct", |ty| Some(&class_of(ty)?.namespace));
@@ -49,7 +57,7 @@ inventory::submit!(&STRUCTS);
 /// The class of a struct, finished or not.
 fn class_of(ty: &Type) -> Option<&Class> {
     let ty = ty.get().map_or(ty, |initializer::UnfinishedType(ty)| ty);
-    Some(&ty.get::<StructType>()?.class)
+    Some(&references::struct_of(ty)?.class)
 }
 
 /// The name in `object.name`, which is the second argument.

@@ -104,7 +104,7 @@ impl Classes {
                 Signature::forward(getter).selecting([0])
             }
             None if name == "__class__" && !is_class => {
-                Signature::constant(object.ty.to_constant())
+                Signature::forward(Constant::symbol("type")).selecting([0])
             }
             _ => return Err(Rejection::Mismatch("class that defines it", object.ty.clone())),
         })

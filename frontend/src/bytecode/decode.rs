@@ -17,6 +17,9 @@ const OPERATORS: [Operator; 13] = {
 const COMPARISONS: [CmpOp; 6] =
     [CmpOp::Lt, CmpOp::LtE, CmpOp::Eq, CmpOp::NotEq, CmpOp::Gt, CmpOp::GtE];
 
+/// The conversions of a field of an f-string, by the argument of its instruction.
+const CONVERSIONS: [Option<&str>; 4] = [None, Some("s"), Some("r"), Some("a")];
+
 /// Arguments of `CALL_INTRINSIC_1`.
 const INTRINSIC_UNARY_POSITIVE: usize = 5;
 const INTRINSIC_LIST_TO_TUPLE: usize = 6;
@@ -44,16 +47,11 @@ impl Instruction {
             "IMPORT_NAME" => "`import`",
             "LOAD_BUILD_CLASS" => "a class definition",
             "LOAD_SUPER_ATTR" => "`super`",
-            "BUILD_SET" => "a set",
-            "DICT_UPDATE" => "a dict",
+            "BUILD_SET" | "SET_ADD" => "a set",
+            "DICT_UPDATE" | "MAP_ADD" => "a dict",
             "DICT_MERGE" => "`**` in a call",
-            "LOAD_FAST_AND_CLEAR" => "a comprehension",
-            "LOAD_COMMON_CONSTANT" => "a generator expression",
-            "FORMAT_VALUE" | "FORMAT_SIMPLE" | "FORMAT_WITH_SPEC" | "CONVERT_VALUE" => {
-                "an f-string"
-            }
             "BUILD_INTERPOLATION" | "BUILD_TEMPLATE" => "a t-string",
-            "DELETE_SUBSCR" | "DELETE_ATTR" => "`del` of an item or an attribute",
+            "DELETE_ATTR" => "`del` of an attribute",
             "MATCH_MAPPING" => "a mapping pattern",
             "MATCH_CLASS" => "a class pattern",
             "MATCH_SEQUENCE" => "a sequence pattern",
@@ -140,7 +138,7 @@ impl Decoder {
         let low_bit = arg & 1 == 1;
         let name = |index| self.name(instruction, index);
         let target = || instruction.target().ok_or_else(|| self.bad_argument(instruction));
-        let none = || Push(Constant::None);
+        let (none, empty) = (|| Push(Constant::None), || Push(Constant::Str("".into())));
         let (slice, getitem) = (Apply(names::SLICE, 3), Apply(names::GETITEM, 2));
         // Python 3.11 names the direction of a jump, and 3.14 how a local is counted.
         let opname = ["_FORWARD", "_BACKWARD", "_BORROW"]
@@ -157,7 +155,9 @@ impl Decoder {
             "LOAD_CONST" => self.constant(&instruction.resolved)?,
             "LOAD_SMALL_INT" => vec![Push(Constant::Int(instruction.arg.into()))],
             _ if instruction.loads_assertion_error() => vec![PushAssertionError],
-            "LOAD_FAST" | "LOAD_FAST_CHECK" | "LOAD_DEREF" => vec![Load(name(0)?)],
+            "LOAD_FAST" | "LOAD_FAST_CHECK" | "LOAD_FAST_AND_CLEAR" | "LOAD_DEREF" => {
+                vec![Load(name(0)?)]
+            }
             "STORE_FAST" | "STORE_DEREF" => vec![Store(name(0)?)],
             "DELETE_FAST" | "DELETE_DEREF" => vec![Delete(name(0)?)],
             "LOAD_FAST_LOAD_FAST" => vec![Load(name(0)?), Load(name(1)?)],
@@ -186,6 +186,7 @@ impl Decoder {
             "STORE_ATTR" => vec![StoreAttribute(name(0)?)],
             "BINARY_SUBSCR" => vec![getitem],
             "STORE_SUBSCR" => vec![StoreItem],
+            "DELETE_SUBSCR" => vec![Apply(names::DELITEM, 2), Pop],
             "BINARY_SLICE" => vec![none(), slice, getitem],
             "STORE_SLICE" => vec![none(), slice, StoreItem],
             "BUILD_SLICE" if arg == 2 => vec![none(), slice],
@@ -213,8 +214,13 @@ impl Decoder {
             "CONTAINS_OP" => vec![Compare(if low_bit { CmpOp::NotIn } else { CmpOp::In })],
 
             "BUILD_TUPLE" => vec![Build(Sequence::Tuple, arg)],
+            // The list of an inlined comprehension goes below its iterator.
+            "BUILD_LIST" if arg == 0 && next.is_some_and(|next| next.opname == "SWAP") => {
+                vec![Apply(names::LIST, 0)]
+            }
             "BUILD_LIST" => vec![Build(Sequence::List, arg)],
             "LIST_APPEND" if arg == 1 => vec![Append { starred: false }],
+            "LIST_APPEND" => vec![AppendAt(arg)],
             "LIST_EXTEND" if arg == 1 => vec![Append { starred: true }],
             "LIST_TO_TUPLE" => vec![ListToTuple],
             "CALL_INTRINSIC_1" if arg == INTRINSIC_LIST_TO_TUPLE => vec![ListToTuple],
@@ -224,6 +230,13 @@ impl Decoder {
             "BUILD_CONST_KEY_MAP" => vec![ZipKeywords(arg)],
             "MAP_ADD" if arg == 1 => vec![AddKeyword],
 
+            "FORMAT_VALUE" if arg & 4 != 0 => vec![Format(CONVERSIONS[arg & 3])],
+            "FORMAT_VALUE" | "CONVERT_VALUE" => vec![empty(), Format(CONVERSIONS[arg & 3])],
+            "FORMAT_SIMPLE" => vec![empty(), Format(None)],
+            "FORMAT_WITH_SPEC" => vec![Format(None)],
+            "BUILD_STRING" => vec![Apply(names::JOIN, arg)],
+            "RETURN_GENERATOR" => vec![none()],
+            "YIELD_VALUE" => vec![Yield],
             "KW_NAMES" => {
                 self.keywords = true;
                 self.constant(&instruction.resolved)?

@@ -1,27 +1,24 @@
 //! Decodes a code object as a whole: its parameters, its names and its inner functions.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use treadle_ir::{Name, Parameter, ParameterKind, Span};
+use treadle_ir::{Name, Parameter, ParameterKind, Span, names};
 
 use super::decode::Decoder;
 use super::step::{Decoded, Step, assigned_name};
 use super::{Code, Instruction, Origin, Resolved, assertion, handlers, malformed};
-use crate::emit::{Header, Outline, OutlineBuilder};
+use crate::emit::{CONSUMER, Comprehension, Header, ITERATOR, Outline, OutlineBuilder, Sequence};
 use crate::{Result, limits, unsupported};
 
 const VARIADIC: u32 = 0x4;
+const GENERATOR: u32 = 0x20;
 
 /// The bits of `co_flags` that kernels cannot have.
 const REFUSED_FLAGS: [(u32, &str); 3] =
-    [(0x8, "a `**` parameter"), (0x20, "`yield`"), (0x80 | 0x200, "an `async` function")];
+    [(0x8, "a `**` parameter"), (GENERATOR, "`yield`"), (0x80 | 0x200, "an `async` function")];
 
-/// The names of code objects that stand for expressions.
-const COMPREHENSIONS: [(&str, &str); 4] = [
-    ("<listcomp>", "a list comprehension"),
-    ("<setcomp>", "a set comprehension"),
-    ("<dictcomp>", "a dict comprehension"),
-    ("<genexpr>", "a generator expression"),
-];
+/// The names of code objects that stand for expressions which kernels cannot have.
+const COMPREHENSIONS: [(&str, &str); 2] =
+    [("<setcomp>", "a set comprehension"), ("<dictcomp>", "a dict comprehension")];
 
 /// The bits that say what `MAKE_FUNCTION` or `SET_FUNCTION_ATTRIBUTE` takes from the stack.
 mod takes {
@@ -34,8 +31,11 @@ mod takes {
 pub(super) fn decode(code: &Code, origin: Origin) -> Result<Decoded> {
     let definition = Span::of_line(origin.file, code.first_line);
     check(code, origin, &definition)?;
-    let parameters =
-        parameters(code).ok_or_else(|| malformed("a parameter has no name", &definition))?;
+    let comprehension = Comprehension::named(&code.name).filter(|_| origin.depth > 0);
+    let parameters = comprehension
+        .map(Comprehension::parameters)
+        .or_else(|| parameters(code))
+        .ok_or_else(|| malformed("a parameter has no name", &definition))?;
     let (definitions, skipped) = find_definitions(&code.instructions)
         .ok_or_else(|| unsupported("this form of inner function", &definition))?;
     let assertions = assertion::find(&code.instructions);
@@ -71,13 +71,41 @@ pub(super) fn decode(code: &Code, origin: Origin) -> Result<Decoded> {
                 }]),
                 Err(error) => decoder.refuse(error)?,
             }
+        } else if let Some(call) = skips_inlined_builtin(&code.instructions[index..]) {
+            decoder.emit([Step::Pop, Step::Jump(call)]);
         } else if !skipped[index] {
             decoder.instruction(instruction, code.instructions.get(index + 1))?;
         }
     }
+    if let Some(kind) = comprehension {
+        if let Some((first @ Step::Build(Sequence::List, 0), _)) = decoder.steps.first_mut() {
+            *first = Step::Apply(names::LIST, 0);
+        }
+        decoder.steps = decoder.steps.into_iter().flat_map(|step| adapt(kind, step)).collect();
+    }
     let outline = outline(code, &parameters, &decoder.steps);
     let header = Header { name: code.name.clone(), span: definition, parameters, outline };
     Ok(Decoded { header, steps: decoder.steps })
+}
+
+/// Python 3.14 inlines `any`, `all` and `tuple` of a generator, behind a test that the name is the
+/// builtin. If that test starts here, this is where the ordinary call is.
+fn skips_inlined_builtin(instructions: &[Instruction]) -> Option<usize> {
+    let [builtin, test, jump, ..] = instructions else { return None };
+    let is_test = builtin.opname == "LOAD_COMMON_CONSTANT" && test.opname == "IS_OP";
+    jump.target().filter(|_| is_test)
+}
+
+/// A comprehension is given an iterator, and a generator returns its consumer.
+fn adapt(kind: Comprehension, (step, span): (Step, Span)) -> Vec<(Step, Span)> {
+    let steps = match step {
+        Step::Load(ref name) if **name == *ITERATOR => vec![step, Step::Iterate],
+        Step::Return if kind == Comprehension::Generator => {
+            vec![Step::Pop, Step::Load(CONSUMER.into()), step]
+        }
+        _ => vec![step],
+    };
+    steps.into_iter().map(|step| (step, span.clone())).collect()
 }
 
 fn check(code: &Code, origin: Origin, span: &Span) -> Result<()> {
@@ -85,7 +113,9 @@ fn check(code: &Code, origin: Origin, span: &Span) -> Result<()> {
         .and(limits::check(origin.depth, limits::MAX_NESTING, "nested functions"))
         .map_err(|error| error.at(span))?;
     let by_name = COMPREHENSIONS.iter().find(|(name, _)| *name == &*code.name).map(|e| e.1);
-    let by_flag = REFUSED_FLAGS.iter().find(|(flag, _)| code.flags & flag != 0).map(|e| e.1);
+    let is_expression = origin.depth > 0 && Comprehension::named(&code.name).is_some();
+    let flags = if is_expression { code.flags & !GENERATOR } else { code.flags };
+    let by_flag = REFUSED_FLAGS.iter().find(|(flag, _)| flags & flag != 0).map(|e| e.1);
     by_name.or(by_flag).map_or(Ok(()), |construct| Err(unsupported(construct, span)))
 }
 

@@ -2,8 +2,8 @@
 //!
 //! A jump leaves an *arrival* at its label: an open block and the stack. Labels are entered lowest
 //! first, so all forward arrivals are known by then. A slot in which they agree keeps its item, and
-//! any other travels in a variable. A later arrival closes a loop, and since loops are statements
-//! it brings the stack that the label was entered with.
+//! any other travels in a variable. A later arrival closes a loop, and since a loop leaves nothing
+//! on the stack it brings the stack that the label was entered with.
 
 use std::collections::BTreeMap;
 
@@ -65,6 +65,7 @@ impl Machine<'_, '_> {
                     self.emitter.skip_unless_debugging(taken);
                     self.arrive(label, taken)?;
                 }
+                Step::Iterate if matches!(self.stack.last(), Some(Item::Iterator(_))) => {}
                 Step::Iterate => {
                     let state = self.pop().map(|iterable| self.emitter.iterate(iterable))?;
                     self.stack.push(Item::Iterator(state));

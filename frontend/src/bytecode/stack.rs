@@ -5,7 +5,7 @@ use treadle_ir::{Constant, Name, Passing, Span, Variable, names};
 use super::machine::{self, Machine};
 use super::malformed;
 use super::step::{Decoded, Step};
-use crate::emit::{Callee, Element, Operand, Sequence};
+use crate::emit::{Callee, Comprehension, Element, Operand, Sequence};
 use crate::{Defaults, Result, unsupported};
 
 /// What a slot of the stack holds. Most are not yet in the IR, since what they become depends on
@@ -18,6 +18,8 @@ pub(super) enum Item {
     Named(Callee),
     /// An inner function that no name is waiting for.
     Anonymous(Operand),
+    /// The function of a comprehension, which is about to be given its iterator.
+    Comprehension(Comprehension, Callee),
     Sequence(Sequence, Vec<Element>),
     /// A dict with literal keys, and its source.
     Keywords(Vec<(Name, Operand)>, Span),
@@ -70,7 +72,8 @@ impl Machine<'_, '_> {
                 self.emitter.display(sequence, elements).or_else(|error| self.emitter.defer(error))
             }
             Item::Keywords(_, span) => self.emitter.defer(unsupported("a dict", &span)),
-            Item::Null | Item::Iterator(_) => self.malformed("an operand is not a value"),
+            Item::Iterator(state) => Ok(self.emitter.builder.read(state).into()),
+            Item::Null | Item::Comprehension(..) => self.malformed("an operand is not a value"),
         }
     }
 
@@ -176,6 +179,11 @@ impl Machine<'_, '_> {
                 elements.extend(more);
                 self.emitter.check_length(elements.len(), "items")?;
             }
+            Step::AppendAt(depth) => {
+                let item = self.pop()?;
+                let list = self.operand(self.stack[self.index_at(depth)?].clone())?;
+                self.emitter.apply(names::APPEND, [list, item]);
+            }
             Step::ListToTuple => {
                 let elements = self.pop_item().and_then(|list| self.spread(list))?;
                 self.stack.push(Item::Sequence(Sequence::Tuple, elements));
@@ -204,6 +212,13 @@ impl Machine<'_, '_> {
                 keywords.push((self.keyword(key)?, value));
                 self.push_keywords(keywords)?;
             }
+            Step::MakeFunction { ref function, .. }
+                if let Some(kind) = Comprehension::named(&function.header.name) =>
+            {
+                let body = |inner: &mut _| machine::run(&function.steps, inner);
+                let made = self.emitter.comprehension_function(function.header.clone(), body)?;
+                self.stack.push(Item::Comprehension(kind, made));
+            }
             Step::MakeFunction { ref function, defaults, keyword_defaults } => {
                 let keyword = if keyword_defaults { self.pop_keywords()? } else { vec![] };
                 let positional = if defaults { self.pop_tuple()? } else { vec![] };
@@ -226,6 +241,15 @@ impl Machine<'_, '_> {
             Step::PushAssertionError => Ok(self.emitter.assertion_error()),
             Step::LoadGlobal(ref name) => self.emitter.load_global(name),
             Step::LoadAttribute(ref name) => self.pop().map(|of| self.emitter.attribute(of, name)),
+            Step::Yield => {
+                self.pop().and_then(|item| self.emitter.yield_item(item))?;
+                Ok(Constant::None.into())
+            }
+            Step::Format(conversion) => {
+                let [value, specification] = self.pop_array()?;
+                let conversion = conversion.map_or(Constant::None, |c| Constant::Str(c.into()));
+                Ok(self.emitter.apply(names::FORMAT, [value, conversion.into(), specification]))
+            }
             Step::Unary(op) => self.pop().map(|operand| self.emitter.unary(op, operand)),
             Step::Binary(op) => self.pop_array().map(|[a, b]| self.emitter.binary(op, a, b)),
             Step::InPlace(op) => self.pop_array().map(|[a, b]| self.emitter.in_place(op, a, b)),
@@ -256,6 +280,10 @@ impl Machine<'_, '_> {
     ) -> Result<Operand> {
         let callable = match (self.pop_item()?, self.pop_item()?) {
             (Item::Null, callable) | (callable, Item::Null) => callable,
+            (iterator, Item::Comprehension(kind, function)) => {
+                let iterator = self.operand(iterator)?;
+                return self.emitter.comprehension(kind, function, iterator);
+            }
             (Item::Anonymous(_), _) => {
                 return Err(self.emitter.unsupported("a decorator on an inner function"));
             }

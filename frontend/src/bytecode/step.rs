@@ -48,6 +48,12 @@ pub(super) enum Step {
     Append {
         starred: bool,
     },
+    /// Appends the top to the list of a comprehension, which is then at this depth.
+    AppendAt(usize),
+    /// Hands the top to the consumer of a generator, and pushes `None`.
+    Yield,
+    /// Takes a value and a format specification. The conversion is `s`, `r` or `a`.
+    Format(Option<&'static str>),
     ListToTuple,
     Unpack(usize),
     UnpackStarred {

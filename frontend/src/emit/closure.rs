@@ -30,6 +30,8 @@ pub(crate) enum Callee {
     Operand(Operand),
     /// The inner function in a variable, not yet bound to its captures.
     Unbound(Slot),
+    /// The function of a comprehension, not yet bound to its captures.
+    Inner(Value, Captures),
 }
 
 struct InnerFunction {
@@ -56,17 +58,29 @@ impl Emitter<'_> {
     pub fn inner_function(
         &mut self,
         name: Option<&Name>,
-        mut header: Header,
+        header: Header,
         defaults: &Defaults<Operand>,
         body: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<Operand> {
-        limits::check(self.environment.depth(), limits::MAX_NESTING, "nested functions")
-            .map_err(|error| error.at(&header.span))?;
         let slot = name.and_then(|name| self.environment.resolve(name));
         let late = slot.as_ref().and_then(|slot| self.environment.captures_of_variable(slot));
         let binds_late = late.is_some();
         let captures = late.unwrap_or_else(|| self.environment.captures(&header.outline.free));
 
+        let unbound = self.unbound_function(header, &captures, defaults, body)?;
+        if binds_late { Ok(unbound.into()) } else { self.closure(unbound, captures) }
+    }
+
+    /// Builds a function that takes its captures as its first arguments.
+    pub(super) fn unbound_function(
+        &mut self,
+        mut header: Header,
+        captures: &Captures,
+        defaults: &Defaults<Operand>,
+        body: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<Value> {
+        limits::check(self.environment.depth(), limits::MAX_NESTING, "nested functions")
+            .map_err(|error| error.at(&header.span))?;
         let (defaulted, computed) = place_defaults(&mut header.parameters, defaults);
         let hidden = defaulted.iter().chain(captures.used.iter().map(|slot| &slot.name));
         let leading = hidden.map(|name| leading_parameter(name, &header)).collect();
@@ -87,8 +101,7 @@ impl Emitter<'_> {
             captures: defaulted.iter().map(|_| None).chain(copied).collect(),
         };
         let code = self.builder.constant(Constant::Function(FunctionRef(Arc::new(function))));
-        let unbound = self.bind(code, computed);
-        if binds_late { Ok(unbound.into()) } else { self.closure(unbound, captures) }
+        Ok(self.bind(code, computed))
     }
 
     fn replace_if_omitted(&mut self, name: &Name, default: Value) -> Result<()> {
@@ -139,6 +152,7 @@ impl Emitter<'_> {
     fn unbound(&mut self, callee: Callee) -> (Value, Captures) {
         match callee {
             Callee::Operand(operand) => (self.value(operand), Captures::default()),
+            Callee::Inner(function, captures) => (function, captures),
             Callee::Unbound(slot) => {
                 let captures = self.environment.captures_of_variable(&slot);
                 (self.read_slot(&slot), captures.unwrap_or_default())

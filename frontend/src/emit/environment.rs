@@ -95,7 +95,7 @@ impl Slot {
 }
 
 /// The variables that an inner function needs, with those of the inner functions it names.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Captures {
     pub used: BTreeSet<Slot>,
     /// Those of `used` that a call may assign.

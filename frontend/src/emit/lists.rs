@@ -1,8 +1,9 @@
 //! Finds where a list can be changed in place.
 //!
-//! A list is a value, so `items += more` gives a new one. That is Python's result only if the old
-//! list is *unshared*: this function made it, nothing has kept a reference to it, and nothing reads
-//! it afterwards. Such operators are renamed here, and typing refuses the others on a list.
+//! A list of fixed length is a value, so `items += more` gives a new one. That is Python's result
+//! only if the old list is *unshared*: this function made it, nothing has kept a reference to it,
+//! and nothing reads it afterwards. Such operators are renamed here, and the others make their list
+//! growable.
 
 use rustc_hash::FxHashSet;
 use treadle_ir::{Constant, Function, Op, Value, names};

@@ -4,6 +4,7 @@
 //! So they cannot disagree on names, closures, unpacking or loops.
 
 mod closure;
+mod comprehension;
 mod environment;
 mod lists;
 mod sequence;
@@ -16,6 +17,7 @@ use treadle_ir::{
 };
 
 pub(crate) use closure::Callee;
+pub(crate) use comprehension::{CONSUMER, Comprehension, ITERATOR};
 use environment::{Environment, Slot};
 pub(crate) use environment::{Outline, OutlineBuilder};
 pub(crate) use sequence::{Element, Sequence};

@@ -4,6 +4,7 @@ use ruff_python_ast::{self as ast, BoolOp, Expr, Number, UnaryOp};
 use treadle_ir::{Block, Constant, Deferred, Passing, Variable, names};
 
 use super::Translator;
+use super::comprehension::Parts;
 use super::definition::Syntax;
 use crate::emit::{Callee, Element, Operand, Sequence};
 use crate::{Result, limits};
@@ -42,12 +43,9 @@ fn describe(expression: &Expr) -> &'static str {
     match expression {
         Expr::Dict(_) => "a dict",
         Expr::Set(_) => "a set",
-        Expr::ListComp(_) => "a list comprehension",
         Expr::SetComp(_) => "a set comprehension",
         Expr::DictComp(_) => "a dict comprehension",
-        Expr::Generator(_) => "a generator expression",
         Expr::Await(_) => "`await`",
-        Expr::FString(_) => "an f-string",
         Expr::TString(_) => "a t-string",
         Expr::Starred(_) => "`*` outside a tuple or a call",
         _ => "this expression",
@@ -137,6 +135,8 @@ impl Translator<'_, '_> {
                 this.jump_then(after, otherwise);
                 this.expression(&choice.orelse)
             }),
+            Expr::FString(string) => self.f_string(string),
+            _ if let Some(parts) = Parts::of(node) => self.comprehension(node, parts),
             _ => self.refuse(node, describe(node)),
         }
     }

@@ -1,8 +1,10 @@
 //! The front end for source text.
 
+mod comprehension;
 mod context_manager;
 mod definition;
 mod expression;
+mod f_string;
 mod module;
 mod nesting;
 mod outline;

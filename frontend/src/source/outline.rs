@@ -5,6 +5,7 @@ use ruff_python_ast::{self as ast, Expr, Pattern, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::Context;
+use super::comprehension::Parts;
 use super::definition::{Syntax, named_lambda};
 use crate::emit::{Outline, OutlineBuilder};
 use crate::limits::recurse;
@@ -20,6 +21,43 @@ pub(super) fn of_function(context: Context, function: Syntax) -> (Outline, Optio
         Syntax::Lambda(lambda) => finder.visit_expr(&lambda.body),
     }
     (finder.names.finish(), finder.first_yield)
+}
+
+/// As [`of_function`]. The first iterable belongs to the function outside, and so do the targets of
+/// `:=`.
+pub(super) fn of_comprehension(context: Context, parts: Parts) -> (Outline, Option<TextRange>) {
+    let mut finder = NameFinder { context, names: OutlineBuilder::default(), first_yield: None };
+    finder.names.assigned.extend(parts.kind.parameters().into_iter().map(|p| p.name));
+    finder.names.nonlocals.extend(named_targets(parts).iter().map(|name| context.name(name)));
+    for (index, clause) in parts.clauses.iter().enumerate() {
+        let iterable = (index > 0).then_some(&clause.iter);
+        iterable
+            .into_iter()
+            .chain([&clause.target])
+            .chain(&clause.ifs)
+            .for_each(|e| finder.visit_expr(e));
+    }
+    finder.visit_expr(parts.element);
+    (finder.names.finish(), finder.first_yield)
+}
+
+/// The names that `:=` assigns in a comprehension.
+fn named_targets(parts: Parts<'_>) -> Vec<&str> {
+    struct Finder<'a>(Vec<&'a str>);
+    impl<'a> Visitor<'a> for Finder<'a> {
+        fn visit_expr(&mut self, expression: &'a Expr) {
+            if let Expr::Named(named) = expression {
+                self.0.extend(named.target.as_name_expr().map(|name| name.id.as_str()));
+            }
+            if !expression.is_lambda_expr() {
+                recurse(|| visitor::walk_expr(self, expression));
+            }
+        }
+    }
+    let mut finder = Finder(vec![]);
+    let tests = parts.clauses.iter().flat_map(|clause| &clause.ifs);
+    tests.chain([parts.element]).for_each(|expression| finder.visit_expr(expression));
+    finder.0
 }
 
 pub(super) fn of_statement(context: Context, statement: &Stmt) -> Outline {
@@ -78,6 +116,11 @@ impl Visitor<'_> for NameFinder<'_> {
             }
             Expr::Name(name) => self.assigned(&name.id),
             Expr::Lambda(lambda) => self.inner_function(None, Syntax::Lambda(lambda)),
+            _ if let Some(parts) = Parts::of(expression) => recurse(|| {
+                self.visit_expr(&parts.clauses[0].iter);
+                named_targets(parts).into_iter().for_each(|name| self.assigned(name));
+                self.names.inner_function(None, &of_comprehension(self.context, parts).0);
+            }),
             Expr::Yield(_) | Expr::YieldFrom(_) => {
                 self.first_yield.get_or_insert(expression.range());
             }
@@ -96,7 +139,8 @@ impl Visitor<'_> for NameFinder<'_> {
         self.assigned(imported_name(alias));
     }
 
-    /// A comprehension's target is its own, and it is refused before its names are read.
+    /// The target of a set or dict comprehension is its own, and it is refused before its names are
+    /// read.
     fn visit_comprehension(&mut self, _: &ast::Comprehension) {}
 
     fn visit_annotation(&mut self, _: &Expr) {}

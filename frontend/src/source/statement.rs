@@ -184,9 +184,14 @@ impl Translator<'_, '_> {
             let name = self.context.name(&name.id);
             return self.at(target).delete(&name);
         }
+        if let Expr::Subscript(subscript) = target {
+            let operands = self.subscript(subscript)?;
+            self.at(target).apply(names::DELITEM, operands);
+            return Ok(());
+        }
         match items(target) {
             Some(targets) => limits::recurse(|| targets.iter().try_for_each(|t| self.delete(t))),
-            None => self.refuse(target, "`del` of an item or an attribute"),
+            None => self.refuse(target, "`del` of an attribute"),
         }
     }
 
@@ -213,12 +218,16 @@ impl Translator<'_, '_> {
         self.loop_body(head, exhausted, &node.body, &node.orelse)
     }
 
+    /// As in CPython, a list that is only iterated over is a tuple.
+    pub(super) fn iterable(&mut self, node: &Expr) -> Result<Operand> {
+        match node {
+            Expr::List(list) => self.display(node, Sequence::Tuple, &list.elts),
+            other => self.expression(other),
+        }
+    }
+
     fn for_loop(&mut self, node: &ast::StmtFor) -> Result<()> {
-        let iterable = match &*node.iter {
-            // As in CPython, a list that is only iterated over is a tuple.
-            Expr::List(list) => self.display(&node.iter, Sequence::Tuple, &list.elts)?,
-            other => self.expression(other)?,
-        };
+        let iterable = self.iterable(&node.iter)?;
         let (state, [head, exhausted]) = (self.at(&*node.iter).iterate(iterable), self.blocks());
         self.jump_then(head, head);
         let item = self.emitter.next_item(state, exhausted);

@@ -24,6 +24,17 @@ pub fn constant_of(object: &Bound<'_, PyAny>) -> PyResult<Constant> {
         let items = || tuple.iter().map(|item| constant_of(&item)).collect();
         return host::nested(tuple.len(), items).map(Constant::Tuple);
     }
+    if let Ok(list) = object.cast_exact::<PyList>() {
+        let items =
+            host::nested(list.len(), || list.iter().map(|item| constant_of(&item)).collect())?;
+        return Ok(Deferred::Call(names::CAPTURED_LIST.into(), items).into());
+    }
+    if let Ok(dict) = object.cast_exact::<PyDict>() {
+        let parts =
+            [dict.keys(), dict.values()].into_iter().map(|part| constant_of(&part.to_tuple()));
+        let parts = host::nested(2, || parts.collect())?;
+        return Ok(Deferred::Call(names::CAPTURED_DICT.into(), parts).into());
+    }
     if let Some(literal) = literal(object)? {
         return Ok(literal);
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use treadle_core::Cost;
 use treadle_core::ir::{Foreign, Function, FunctionBuilder, FunctionSource, ParameterKind};
 use treadle_core::prelude::*;
+use treadle_jit::structs::StructType;
 
 use super::types::TypeHandle;
 
@@ -54,12 +55,28 @@ impl Declared {
             let notes = self.signatures.iter().map(|(_, wanted)| format!("one takes {wanted:?}"));
             return Err(notes.fold(error, Diagnostic::note).into());
         };
-        let parameters = wanted.iter().map(|handle| handle.0.clone());
+        let parameters = given.iter().zip(wanted).map(|(given, wanted)| kept(&given.ty, wanted));
         let call = Signature::forward(Constant::Function(self.body.clone()))
             .parameters(std::iter::once(query.arguments[0].ty.clone()).chain(parameters))
             .selecting(1..query.arguments.len());
-        Ok(result.iter().fold(call, |call, result| call.converted_to(result.0.clone())))
+        let Some(result) = result else { return Ok(call) };
+        let passed = given.iter().zip(wanted).map(|(given, wanted)| kept(&given.ty, wanted).into());
+        let own = match query.typing.compiler.holds(&result.0, |ty| ty.is::<StructType>()) {
+            true => {
+                let body = query.typing.constant(&Constant::Function(self.body.clone()))?;
+                query.typing.call_value(&body, &passed.collect::<Vec<_>>(), &[])?.ty
+            }
+            false => result.0.clone(),
+        };
+        Ok(call.converted_to(kept(&own, result)))
     }
+}
+
+/// The declared type, unless the value refers to an object of that type: a copy would not see it
+/// change.
+fn kept(given: &Type, declared: &TypeHandle) -> Type {
+    let is_object = given.is_reference() && given.decays_to().as_ref() == Some(&declared.0);
+    if is_object { given.clone() } else { declared.0.clone() }
 }
 
 impl FunctionSource for Declared {

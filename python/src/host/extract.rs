@@ -29,6 +29,8 @@ enum Extractor {
     Complex,
     Str,
     Tuple,
+    /// A list of arrays, which is passed as their tuple.
+    List,
     DeviceArray,
     Ndarray(IsNdarray),
     NumpyScalar,
@@ -65,6 +67,7 @@ fn choose(object: &Bound<'_, PyAny>, class: &Bound<'_, PyType>) -> PyResult<(Ext
         (py.get_type::<PyComplex>(), Extractor::Complex),
         (py.get_type::<PyString>(), Extractor::Str),
         (py.get_type::<PyTuple>(), Extractor::Tuple),
+        (py.get_type::<PyList>(), Extractor::List),
     ];
     if let Some(&(_, extractor)) = builtins.iter().find(|(builtin, _)| builtin.is(class)) {
         return Ok((extractor, true));
@@ -182,6 +185,7 @@ impl Extractor {
                     items.map(|item| extract(&item)).collect()
                 })?)
             }
+            Self::List => return read_list_of_arrays(object.cast::<PyList>()?),
             Self::DeviceArray => object.cast::<Array>()?.get().value(),
             Self::Ndarray(proof) => proof.read(object)?.into(),
             Self::NumpyScalar => read_scalar(object)?,
@@ -195,6 +199,17 @@ impl Extractor {
             Self::Protocols => return read_protocols(object),
         }))
     }
+}
+
+fn read_list_of_arrays(list: &Bound<'_, PyList>) -> PyResult<Option<HostValue>> {
+    let mut arrays = vec![];
+    for item in list {
+        match nested(1, || extract(&item))? {
+            array @ HostValue::Array(_) => arrays.push(array),
+            _ => return Ok(None),
+        }
+    }
+    Ok((!arrays.is_empty()).then(|| HostValue::Tuple(arrays.into_iter().collect())))
 }
 
 fn read_integer(object: &Bound<'_, PyAny>) -> PyResult<i128> {

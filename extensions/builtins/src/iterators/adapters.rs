@@ -78,10 +78,6 @@ pub(super) fn install(registry: &mut Registry) {
         let iterators = iterators.collect::<Composed<Vec<_>>>()?;
         Ok(Adapter::Zip.of(c, &iterators))
     });
-    // A loop has one body, so the items of the tuple must unify.
-    registry.template(["treadle.literal_unroll"], "literal_unroll", |query| {
-        query.exactly::<1>()?[0].require::<TupleType>().map(|_| Signature::argument(0))
-    });
     composite::define(registry, &[names::HAS_NEXT], "adapter.has_next", has_next);
     composite::define(registry, &[names::ITEM], "adapter.item", item);
     composite::define(registry, &[names::ADVANCE], "adapter.advance", advance);

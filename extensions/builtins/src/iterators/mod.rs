@@ -2,6 +2,7 @@
 
 mod adapters;
 mod reductions;
+mod unroll;
 
 use treadle_core::prelude::*;
 
@@ -13,6 +14,7 @@ pub static ITERATORS: Extension = Extension {
     install: |registry| {
         adapters::install(registry);
         reductions::install(registry);
+        unroll::install(registry);
     },
 };
 

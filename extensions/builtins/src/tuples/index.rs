@@ -2,7 +2,7 @@
 
 use treadle_core::prelude::*;
 
-use super::{SliceType, TupleType};
+use super::{ListType, SliceType, TupleType};
 use crate::composite::{self, Composed, exactly};
 use crate::{Composer, NumberType};
 
@@ -12,8 +12,11 @@ const LEAST_TABLE: usize = 8;
 pub(super) fn install(registry: &mut Registry) {
     composite::define(registry, &[names::GETITEM], "tuple.getitem", getitem);
     registry.template([names::SETITEM], "tuple.setitem", |query| {
-        query.exactly::<3>()?[0].require::<TupleType>()?;
-        reject!("tuples and lists cannot be changed in a kernel; use cuda.local.array")
+        let tuple = &query.exactly::<3>()?[0].ty;
+        if !tuple.is::<TupleType>() || tuple.is::<ListType>() {
+            return Err(Rejection::Mismatch("tuple", tuple.clone()));
+        }
+        reject!("a tuple cannot be changed; use a list or cuda.local.array")
     });
     registry.template([names::UNPACK], "tuple.unpack", |query| {
         let [tuple, count] = query.exactly()?;

@@ -48,6 +48,9 @@ fn repeat(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
     };
     let length = count.max(0) * items.len() as i128;
     if length > limits::SCALARS_OF_A_VALUE as i128 {
+        if tuple.ty.is::<ListType>() {
+            reject!("a list of {length} items is too long for registers");
+        }
         return Err(limits::exceeded("a tuple is too long", limits::SCALARS_OF_A_VALUE).into());
     }
     c.sequence(&tuple, &items.into_iter().cycle().take(length as usize).collect::<Vec<_>>())

@@ -104,7 +104,7 @@ pub(super) fn install(registry: &mut Registry) {
     );
     registry.unification(|typing, a, b| {
         let items = a.get::<TupleType>()?.unify(typing, b.get()?)?;
-        Some(ListType::when(a.is::<ListType>() || b.is::<ListType>(), items))
+        Some(ListType::unified(a, b, items))
     });
 }
 

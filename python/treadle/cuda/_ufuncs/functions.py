@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from treadle import cuda, types
+from treadle import _meaning, cuda, types
 from treadle._masks import refuse_masked
 from treadle._pickling import Portable
 from treadle.types._convert import from_handle
@@ -65,12 +65,20 @@ class _Broadcasting(Portable):
         functools.update_wrapper(self, function, updated=())
         self._axes, self._loops, self._written = axes, loops, tuple(written)
         self.nin, self.nout = len(axes.inputs), len(axes.outputs)
+        self._let_kernels_call()
+
+    def _let_kernels_call(self) -> None:
+        """In a kernel it is a device function with the same signatures, and does not broadcast."""
+        functions = [loop.function for loop in self._loops]
+        signatures = [signature for function in functions for signature in function._declared]
+        _meaning.assign(self, _meaning.native_function(functions[0].py_func, signatures, {}))
 
     def _state(self) -> Any:
         return vars(self)
 
     def _restore(self, state: Any) -> None:
         vars(self).update(state)
+        self._let_kernels_call()
 
     def __call__(self, *args: Any, out: Any = None, stream: StreamLike = 0) -> Any:
         """Apply it. The results stay on the device if any input is there, or `out` is."""

@@ -1,0 +1,71 @@
+"""List comprehensions and generator expressions."""
+
+import numpy as np
+import pytest
+
+from treadle import cuda
+from treadle.errors import CompileError
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "out[:4] = 1, 2, 3, 4\nout[7] = sum([out[k] * k for k in range(4)])",
+        "out[:3] = [i * b for i in range(a) if i != 1 if i < 4]",
+        "out[:6] = [i * 10 + j for i in range(1, 4) for j in range(i)]",
+        "out[:2] = [x * y for x, y in [(a, b), (1.5, 2)]]",
+        "out[:b] = [sum([i * j for j in range(a)]) for i in range(b)]",
+        "i = 7\nc = [i for i in range(i)]\nout[:2] = i, len(c)",
+        "c = [a for a in range(a)]\nout[:2] = a, len(c)",
+        "y = 0\nc = [y for i in range(a) if (y := i * b) % 2]\nout[:3] = y, len(c), c[1]",
+        "out[:b] = [(lambda: i + a)() for i in range(b)]",
+        "def f(x): return x + a\nout[:b] = [f(i) if i else -1 for i in range(b)]",
+        "out[0] = sum(i * 0.5 for i in range(a))\nout[1] = sum((i for i in range(a) if i > b), 7)",
+        "out[0] = math.prod(i + 1 for i in range(a))\nout[1] = math.fsum(i / 4 for i in range(a))",
+        "out[:2] = min((i - b) ** 2 + 1 for i in range(a)), max(-0.5 - i for i in range(a))",
+        "out[:2] = min((abs(i - b), i) for i in range(a))",
+        "out[0] = max((i for i in range(a) if i > 9), default=-1)",
+        "out[:2] = any(i > b for i in range(a)), all(i > b for i in range(a))",
+        "out[:2] = any(i for i in range(a, b)), all(i for i in range(a, b))",
+        "def mark(i):\n    out[i] = 1\n    return i == b\nout[7] = any(mark(i) for i in range(a))",
+        "out[:2] = next(i for i in range(a) if i > b), next((i for i in range(b) if i > a), -1)",
+        "out[:a] = sorted(i * b % a for i in range(a))",
+        "c = list(i for i in range(b))\nc.extend(i / 2 for i in range(a))\nout[:] = c",
+        "out[0] = sum(max(i * j for j in range(a)) for i in range(b) for _ in (1, 2))",
+        "x, y = (i * a for i in range(1, b))\nout[:2] = x, y",
+        "squares = (i * i for i in range(a))\nout[0] = sum(squares)",
+    ],
+)
+def test_results_are_pythons(agrees_with_python, body):
+    agrees_with_python(body)
+
+
+def test_a_generator_needs_no_memory():
+    @cuda.jit
+    def kernel(x, out):
+        out[0] = sum(v * v for v in x if v > 0)
+
+    assert not kernel.launch_plan(1, 1, np.ones(9), np.ones(1)).arrays
+
+
+@pytest.mark.parametrize(
+    ("body", "error", "message"),
+    [
+        ("out[0] = min(i for i in range(b, a))", ValueError, "empty"),
+        ("out[0] = next(i for i in range(b, a))", StopIteration, "empty"),
+        ("for x in (i for i in out): pass", CompileError, "only as the argument of sum"),
+        ("g = (i for i in out)\nout[0] = sum(g) + sum(g)", CompileError, "more than once"),
+        ("g = (a for _ in out)\na = 7\nout[0] = sum(g)", CompileError, "assigning `a`"),
+        ("t = (iter(out),)\nout[0] = sum(t[0]) + sum(t[0])", CompileError, "more than once"),
+        ("t = [iter(out)]\nfor i in range(b): a = sum(t[0])", CompileError, "more than once"),
+        ("f = lambda t: sum(t[0])\nt = (iter(out),)\nf(t), f(t)", CompileError, "more than once"),
+    ],
+)
+def test_errors(define, body, error, message):
+    with pytest.raises(error, match=message):
+        cuda.jit(define(body))[1, 1](np.zeros(2), 1, 2)
+        cuda.synchronize()
+
+
+def test_each_iterator_of_a_tuple_can_be_used_once(agrees_with_python):
+    agrees_with_python("t = iter(range(a)), iter(range(b))\nx, y = t\nout[:2] = sum(x), sum(y)")
