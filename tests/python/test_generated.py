@@ -18,7 +18,7 @@ def test_a_kernel_that_once_failed(seed):
     assert compare.on_treadle(seed, hazards=False, variants=False)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 4, 5, 7, 8, 9])
+@pytest.mark.parametrize("seed", range(12))
 def test_an_array_program_agrees_with_numpy(seed):
     assert arrays.on_treadle(seed)
 
