@@ -146,18 +146,18 @@ def test_own_exception_class_reaches_the_host():
 
 
 def test_errors_name_the_line():
-    table = [1, 2]
+    table = {1, 2}
 
-    def uses_a_list(out):
+    def uses_a_set(out):
         out[0] = table[0]
 
     def uses_a_dict(out):
         out[0] = {1: 2}[1]
 
-    with pytest.raises(TypingError, match=r"(?s)'table' cannot be used.*numpy.asarray") as caught:
-        result_of(uses_a_list)
+    with pytest.raises(TypingError, match=r"(?s)'table' cannot be used.*type set") as caught:
+        result_of(uses_a_set)
     assert caught.value.filename == __file__
-    assert caught.value.lineno == uses_a_list.__code__.co_firstlineno + 1
+    assert caught.value.lineno == uses_a_set.__code__.co_firstlineno + 1
     with pytest.raises(UnsupportedError):
         result_of(uses_a_dict)
     with pytest.raises(TypingError, match="has no attribute 'sine'"):
