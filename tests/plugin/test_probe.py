@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from treadle_dual_numbers import Dual, dual64
+from treadle_masked import extension as masked
 from treadle_planar import Vec2
 
 from treadle import cuda
@@ -95,6 +96,8 @@ def test_a_pass_an_op_and_a_hidden_parameter():
 
 
 def test_a_repeated_launch_asks_no_plugin_for_a_type():
+    masked.extension.uninstall()  # A Python extension that claims dtypes turns all shortcuts off.
+
     @cuda.jit
     def kernel(vector, duals, offered):
         offered[0] = probe.offered()

@@ -112,6 +112,26 @@ def test_the_order_of_imports_changes_no_code(installed, tmp_path):
     assert len(entries[0]) == 1 and entries == 3 * entries[:1], "later runs hit the disk cache"
 
 
+def test_an_overload_wins_its_tie_with_a_plugin_that_is_loaded_later(libraries):
+    code = """
+        import sys
+        import numpy as np
+        from treadle import cuda, extending
+
+        extending.overload_attribute(extending.Type, "length")(lambda value: lambda value: -1.0)
+        extending.load_plugin(sys.argv[1])
+        planar, out = extending.symbol("planar"), np.zeros(1)
+
+        @cuda.jit
+        def kernel(out):
+            out[0] = planar.vec2(3.0, 4.0).length
+
+        kernel[1, 1](out)
+        print(out[0])
+    """
+    assert python("-c", program(code), libraries[0]).stdout == "-1.0\n"
+
+
 def test_a_plugin_that_requires_another_finds_it_whatever_was_imported(installed):
     code = (
         f"from treadle import extending as e; e.load_plugin({str(PROBE)!r}); e.symbol('probe').nan"

@@ -240,7 +240,9 @@ class Extension(Portable):
         return rule
 
     def _install(self, registry: _native.Registry) -> None:
-        for other in self.overrides:
+        # One that overrides core overrides all that is in Rust, however late a plugin was loaded.
+        native = _native.standard_extensions() if "core" in self.overrides else []
+        for other in dict.fromkeys([*self.overrides, *native]):
             registry.overrides(other)
         subject: Any
         for kind, subject, callback, details in self.definitions:
