@@ -11,7 +11,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use treadle_core::prelude::{Compiler, Type};
+use treadle_core::TargetInfo;
+use treadle_core::prelude::{Compiler, Options, Type};
 use treadle_core::runtime::Owner;
 
 use crate::link::{Link, Request, lock, messages};
@@ -24,16 +25,46 @@ pub(crate) enum Reference {
     Receiver(u64),
 }
 
+type WeakOwner = Weak<dyn Any + Send + Sync>;
+
 #[derive(Default)]
 pub(crate) struct Tables {
     /// The last number given, and the objects that are out.
     lent: Mutex<(u64, FxHashMap<u64, Owner>)>,
     /// Local copies of objects that are compared by address, by the address of the original.
-    copies: Mutex<FxHashMap<u64, (Weak<dyn Any + Send + Sync>, Remote)>>,
+    copies: Mutex<FxHashMap<u64, (WeakOwner, Remote)>>,
     pub types: Interned<Type>,
     pub files: Interned<File>,
-    /// The compilers used lately, each with the plugin's stand-in for it.
-    pub compilers: Mutex<Vec<(Compiler, Owner)>>,
+    /// The plugin's stand-in for each compiler. Each set of option values counts as one.
+    pub compilers: Recent<Compiler>,
+    /// The plugin's copy of what kernels are compiled with and for.
+    pub settings: Recent<(Compiler, Options, TargetInfo)>,
+}
+
+/// The last few objects that the other side was asked to make, by what they were made from.
+pub(crate) struct Recent<K>(Mutex<Vec<(K, Owner)>>);
+
+impl<K> Default for Recent<K> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<K> Recent<K> {
+    const KEPT: usize = 32;
+
+    pub fn find(&self, is_key: impl Fn(&K) -> bool, make: impl FnOnce() -> (K, Owner)) -> Owner {
+        if let Some((_, known)) = lock(&self.0).iter().rfind(|(key, _)| is_key(key)) {
+            return known.clone();
+        }
+        let (key, made) = make();
+        let _dropped_once_unlocked = {
+            let mut all = lock(&self.0);
+            all.push((key, made.clone()));
+            (all.len() > Self::KEPT).then(|| all.remove(0))
+        };
+        made
+    }
 }
 
 messages! {

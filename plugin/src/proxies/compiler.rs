@@ -14,12 +14,11 @@ use crate::link::{Link, Request, lock, messages};
 use crate::objects::Remote;
 use crate::wire::{wire_as, wire_enum, wire_plain, wire_struct};
 
-/// A plugin keeps this many compilers alive. Each set of option values counts as one.
-const KEPT_COMPILERS: usize = 32;
-
 messages! {
     /// Makes a stand-in.
     MakeCompiler { summary: Summary, model: Arc<ModelFn>, boxing: HostBoxing } -> Owner;
+    /// Makes a [`Setting`], which later messages name.
+    MakeSetting { compiler: Owner, options: Options, target: TargetInfo } -> Owner;
     /// See [`Registry::model`].
     ModelOf { this: Owner, ty: Type } -> Result<Model>;
     /// See [`Registry::checked_option`].
@@ -30,6 +29,13 @@ pub(super) fn serve(request: &Request<'_>) -> bool {
     let link = request.link;
     request.answer(|ModelOf { this, ty }| link.local::<Arc<ModelFn>>(&this)(&ty))
         || request.answer(|ReadOption { this, value }| link.local::<Arc<ReaderFn>>(&this)(&value))
+        || request.answer(|MakeSetting { compiler, options, target }| {
+            Arc::new(Setting {
+                compiler: link.local::<Compiler>(&compiler).clone(),
+                options,
+                target,
+            })
+        })
         || request.answer(|MakeCompiler { summary, model, boxing }| {
             Arc::new(Compiler::stand_in(summary, model, boxing.into_proxy(link)))
         })
@@ -37,46 +43,47 @@ pub(super) fn serve(request: &Request<'_>) -> bool {
 
 /// The plugin's stand-in for a compiler.
 pub(super) fn stand_in(link: &'static Link, compiler: &Compiler) -> Owner {
-    let compilers = &link.tables.compilers;
-    if let Some((_, known)) = lock(compilers).iter().rfind(|(other, _)| other.is_same(compiler)) {
-        return known.clone();
-    }
-    let own = compiler.clone();
-    let made = link.ask(MakeCompiler {
-        summary: compiler.summary(),
-        model: Arc::new(move |ty| own.model(ty)),
-        boxing: HostBoxing::of(compiler),
-    });
-    let _dropped_once_unlocked = {
-        let mut compilers = lock(compilers);
-        compilers.push((compiler.clone(), made.clone()));
-        (compilers.len() > KEPT_COMPILERS).then(|| compilers.remove(0))
+    let make = || {
+        let own = compiler.clone();
+        let made = link.ask(MakeCompiler {
+            summary: compiler.summary(),
+            model: Arc::new(move |ty| own.model(ty)),
+            boxing: HostBoxing::of(compiler),
+        });
+        (compiler.clone(), made)
     };
-    made
+    link.tables.compilers.find(|other| other.is_same(compiler), make)
 }
 
-/// What a kernel is being compiled with and for.
-pub(crate) struct Setting {
-    compiler: Owner,
+/// What a kernel is being compiled with and for, as the plugin sees it.
+pub(super) struct Setting {
+    compiler: Compiler,
     options: Options,
     target: TargetInfo,
 }
 
-wire_struct!(Setting { compiler: Owner, options: Options, target: TargetInfo });
-
 impl Setting {
-    pub fn new(link: &'static Link, context: PassContext<'_>) -> Self {
-        let compiler = stand_in(link, context.compiler);
-        Self { compiler, options: context.options.clone(), target: context.target }
+    /// The plugin's copy of a setting.
+    pub fn of(link: &'static Link, context: PassContext<'_>) -> Owner {
+        let (compiler, options, target) = (context.compiler, context.options, context.target);
+        let is_same = |other: &(Compiler, Options, TargetInfo)| {
+            other.0.is_same(compiler) && other.1 == *options && other.2 == target
+        };
+        link.tables.settings.find(is_same, || {
+            let key = (compiler.clone(), options.clone(), target);
+            let (compiler, options) = (stand_in(link, compiler), options.clone());
+            (key, link.ask(MakeSetting { compiler, options, target }))
+        })
     }
 
-    pub fn of(link: &'static Link, typing: &Typing<'_>) -> Self {
-        Self::new(link, PassContext::new(typing.compiler, typing.options, typing.target))
+    pub fn of_typing(link: &'static Link, typing: &Typing<'_>) -> Owner {
+        Self::of(link, PassContext::new(typing.compiler, typing.options, typing.target))
     }
 
-    /// The setting as the plugin sees it.
-    pub fn context(&self, link: &Link) -> PassContext<'_> {
-        PassContext::new(link.local(&self.compiler), &self.options, self.target)
+    /// The setting that a message names.
+    pub fn context<'a>(link: &Link, setting: &'a Owner) -> PassContext<'a> {
+        let Self { compiler, options, target } = link.local(setting);
+        PassContext::new(compiler, options, *target)
     }
 }
 

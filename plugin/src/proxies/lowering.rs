@@ -40,14 +40,14 @@ messages! {
 
 /// Where a lowering's code goes, and where it comes from.
 pub(crate) struct Site {
-    setting: Setting,
+    setting: Owner,
     cursor: Cursor,
     span: Span,
     extension: Option<Name>,
 }
 
 wire_plain!(Cursor);
-wire_struct!(Site { setting: Setting, cursor: Cursor, span: Span, extension: Option<Name> });
+wire_struct!(Site { setting: Owner, cursor: Cursor, span: Span, extension: Option<Name> });
 
 impl Wire for Fragment {
     /// The code and its owners.
@@ -106,7 +106,8 @@ fn ask<T, M: Message<Reply = (Fragment, T)>>(
 ) -> T {
     let (link, typing) = (remote.link(), b.typing);
     let (span, extension) = (b.span().clone(), b.extension().cloned());
-    let site = Site { setting: Setting::of(link, typing), cursor: b.cursor(), span, extension };
+    let site =
+        Site { setting: Setting::of_typing(link, typing), cursor: b.cursor(), span, extension };
     let builder = RefCell::new(b);
     let (fragment, outcome) = link.ask_within(message(remote.this(), site), &|request| {
         request.answer(|LowerStep { fragment, step }| {

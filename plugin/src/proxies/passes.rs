@@ -16,9 +16,9 @@ use crate::wire::{Wire, wire_plain};
 
 messages! {
     /// See [`Registry::ir_pass`].
-    RunIrPass { this: Owner, setting: Setting, function: Function } -> Result<Function>;
+    RunIrPass { this: Owner, setting: Owner, function: Function } -> Result<Function>;
     /// See [`Registry::pass`]. The reply has the writer's mistake too.
-    RunPass { this: Owner, setting: Setting, draft: Draft, cursor: Cursor }
+    RunPass { this: Owner, setting: Owner, draft: Draft, cursor: Cursor }
         -> Result<(Draft, Option<String>)>;
     /// See [`Registry::expansion`].
     Expand { this: Owner, compiler: Owner, options: Options, cursor: Cursor, op: Op }
@@ -47,10 +47,10 @@ pub(super) fn serve(request: &Request<'_>) -> bool {
         let results = link.local::<Arc<ExpansionFn>>(&this)(&mut writer, &op);
         (writer.take_fragment(), results)
     }) || request.answer(|RunIrPass { this, setting, mut function }| {
-        link.local::<Arc<IrPassFn>>(&this)(&mut function, &setting.context(link))?;
+        link.local::<Arc<IrPassFn>>(&this)(&mut function, &Setting::context(link, &setting))?;
         Ok(function)
     }) || request.answer(|RunPass { this, setting, draft, cursor }| {
-        let context = setting.context(link);
+        let context = Setting::context(link, &setting);
         let mut writer = Writer::with_compiler(draft, context.compiler);
         writer.advance(cursor);
         link.local::<Arc<DraftPassFn>>(&this)(&mut writer, &context)?;
@@ -65,7 +65,7 @@ wire_proxy!(ExpansionFn, expansion);
 
 fn ir_pass(remote: Remote) -> Arc<IrPassFn> {
     Arc::new(move |function, context| {
-        let (this, setting) = (remote.this(), Setting::new(remote.link(), *context));
+        let (this, setting) = (remote.this(), Setting::of(remote.link(), *context));
         *function = remote.link().ask(RunIrPass { this, setting, function: function.clone() })?;
         Ok(())
     })
@@ -73,7 +73,7 @@ fn ir_pass(remote: Remote) -> Arc<IrPassFn> {
 
 fn pass(remote: Remote) -> Arc<DraftPassFn> {
     Arc::new(move |writer, context| {
-        let (this, setting) = (remote.this(), Setting::new(remote.link(), *context));
+        let (this, setting) = (remote.this(), Setting::of(remote.link(), *context));
         let (draft, cursor) = (writer.draft.clone(), writer.cursor());
         let (draft, mistake) = remote.link().ask(RunPass { this, setting, draft, cursor })?;
         writer.replace_draft(draft, mistake);

@@ -1,7 +1,10 @@
 //! Templates and the rules of conversion. While one runs, the host's [`Typing`] answers its questions.
 
-use std::sync::Arc;
+use std::cell::Cell;
+use std::hash::Hash;
+use std::sync::{Arc, Mutex};
 
+use rustc_hash::FxHashMap;
 use treadle_core::boundary::{
     AdaptationFn, ConversionFn, Host, Question, Step, TemplateFn, UnificationFn,
 };
@@ -10,24 +13,24 @@ use treadle_core::runtime::Owner;
 
 use super::compiler::Setting;
 use super::wire_proxy;
-use crate::link::{Message, Request, messages};
+use crate::link::{Message, Request, lock, messages};
 use crate::objects::Remote;
 
 messages! {
     /// See [`Registry::template`].
     TypeCall {
         this: Owner,
-        setting: Setting,
+        setting: Owner,
         function: Name,
         arguments: Vec<Operand>,
         keywords: Vec<Name>,
     } -> Resolved;
     /// See [`Registry::conversion_rule`].
-    RateConversion { this: Owner, setting: Setting, from: Type, to: Type } -> Option<Conversion>;
+    RateConversion { this: Owner, setting: Owner, from: Type, to: Type } -> Option<Conversion>;
     /// See [`Registry::unification`].
-    OfferUnification { this: Owner, setting: Setting, a: Type, b: Type } -> Option<Type>;
+    OfferUnification { this: Owner, setting: Owner, a: Type, b: Type } -> Option<Type>;
     /// See [`Registry::adaptation`].
-    Adapt { this: Owner, setting: Setting, own: Operand, other: Type } -> Option<Type>;
+    Adapt { this: Owner, setting: Owner, own: Operand, other: Type } -> Option<Type>;
 
     /// To the scope: types a call, an attribute or a constant.
     AskTyping { question: Question } -> Result<Operand>;
@@ -55,8 +58,8 @@ pub(super) fn serve(request: &Request<'_>) -> bool {
 }
 
 /// The plugin's typing for one request.
-pub(super) fn typing<'a>(request: &'a Request<'_>, setting: &'a Setting) -> Typing<'a> {
-    let context = setting.context(request.link);
+pub(super) fn typing<'a>(request: &'a Request<'_>, setting: &'a Owner) -> Typing<'a> {
+    let context = Setting::context(request.link, setting);
     Typing::new(context.compiler, context.options, context.target).forwarding_to(request)
 }
 
@@ -93,10 +96,57 @@ pub(super) fn serve_scope(typing: &Typing<'_>, request: &Request<'_>) -> bool {
 fn ask<M: Message>(
     remote: &Remote,
     typing: &Typing<'_>,
-    message: impl FnOnce(Owner, Setting) -> M,
+    message: impl FnOnce(Owner, Owner) -> M,
 ) -> M::Reply {
-    let message = message(remote.this(), Setting::of(remote.link(), typing));
+    let message = message(remote.this(), Setting::of_typing(remote.link(), typing));
     remote.link().ask_within(message, &|request| serve_scope(typing, request))
+}
+
+/// The questions that a rule has turned down under the latest setting, without asking anything back.
+///
+/// Most questions are about other extensions' types, and inference and lowering each repeat them.
+struct Refusals<K, R>(Mutex<(Option<Owner>, FxHashMap<K, R>)>);
+
+impl<K: Eq + Hash, R: Clone> Refusals<K, R> {
+    const MOST: usize = 4096;
+
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    /// Like [`ask`], for a question that `key` identifies if it may be remembered.
+    fn ask<M: Message<Reply = R>>(
+        &self,
+        (remote, typing): (&Remote, &Typing<'_>),
+        key: Option<K>,
+        is_refusal: fn(&R) -> bool,
+        message: impl FnOnce(Owner, Owner) -> M,
+    ) -> R {
+        let setting = Setting::of_typing(remote.link(), typing);
+        let is_current = |own: &Option<Owner>| own.iter().any(|own| Arc::ptr_eq(own, &setting));
+        if let (own, known) = &*lock(&self.0)
+            && let Some(refusal) = key.as_ref().and_then(|key| known.get(key))
+            && is_current(own)
+        {
+            return refusal.clone();
+        }
+        let has_asked = Cell::new(false);
+        let reply = remote.link().ask_within(message(remote.this(), setting.clone()), &|request| {
+            has_asked.set(true);
+            serve_scope(typing, request)
+        });
+        if let Some(key) = key.filter(|_| is_refusal(&reply) && !has_asked.get()) {
+            let mut state = lock(&self.0);
+            let is_stale = !is_current(&state.0) || state.1.len() == Self::MOST;
+            let fresh = || (Some(setting.clone()), FxHashMap::default());
+            let stale = is_stale.then(|| std::mem::replace(&mut *state, fresh()));
+            state.1.insert(key, reply.clone());
+            // Dropping a setting sends a message.
+            drop(state);
+            drop(stale);
+        }
+        reply
+    }
 }
 
 wire_proxy!(TemplateFn, template);
@@ -105,21 +155,36 @@ wire_proxy!(UnificationFn, unification);
 wire_proxy!(AdaptationFn, adaptation);
 
 fn template(remote: Remote) -> Arc<TemplateFn> {
+    let refusals = Refusals::new();
+    // Other constants can hold functions and arrays, which must not be kept alive.
+    let is_plain = |operand: &Operand| {
+        use Constant::{Foreign, Function, Tuple};
+        !matches!(operand.constant, Some(Foreign(_) | Function(_) | Tuple(_)))
+    };
     Arc::new(move |query| {
-        ask(&remote, query.typing, |this, setting| TypeCall {
+        let (function, arguments) = (Name::from(query.function), query.arguments.to_vec());
+        let key = (query.keywords.is_empty() && arguments.iter().all(is_plain))
+            .then(|| (function.clone(), arguments.clone()));
+        refusals.ask((&remote, query.typing), key, Resolved::is_err, |this, setting| TypeCall {
             this,
             setting,
-            function: query.function.into(),
-            arguments: query.arguments.to_vec(),
+            function,
+            arguments,
             keywords: query.keywords.to_vec(),
         })
     })
 }
 
 fn conversion(remote: Remote) -> Arc<ConversionFn> {
+    let refusals = Refusals::new();
     Arc::new(move |typing, from, to| {
-        let (from, to) = (from.clone(), to.clone());
-        ask(&remote, typing, |this, setting| RateConversion { this, setting, from, to })
+        let key = Some((from.clone(), to.clone()));
+        refusals.ask((&remote, typing), key, Option::is_none, |this, setting| RateConversion {
+            this,
+            setting,
+            from: from.clone(),
+            to: to.clone(),
+        })
     })
 }
 
