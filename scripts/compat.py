@@ -6,6 +6,7 @@ Name some of the steps to run only those:
 - api: cargo-semver-checks compares each library crate with the release's.
 - python: the release's Python tests run against the installed package.
 - examples: the release's Rust examples are built against these crates, and tested.
+- plugins: plugins built at the first version of the boundary are loaded, and tested.
 
 compat.toml names the release, and lists each expected difference with its reason.
 """
@@ -35,12 +36,12 @@ def output(*command: str, cwd: Path = ROOT) -> str:
     return subprocess.run(command, cwd=cwd, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def extract_release(name: str, *paths: str) -> Path:
+def extract_release(name: str, *paths: str, commit: str = SETTINGS["release"]) -> Path:
     """A fresh copy of the release, or of some of its paths, with the listed snapshots updated."""
     folder, archive = WORK / name, WORK / f"{name}.tar"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
-    run("git", "archive", "--output", archive, SETTINGS["release"], *paths)
+    run("git", "archive", "--output", archive, commit, *paths)
     with tarfile.open(archive) as files:
         files.extractall(folder)
     archive.unlink()
@@ -140,8 +141,25 @@ def released_examples() -> Path:
     return release
 
 
+def plugins() -> None:
+    old = extract_release("plugins", commit=SETTINGS["plugins"])
+    # Its crates have today's names and paths, so they need a target folder of their own.
+    target, wheels, site = WORK / "plugins-target", old / "wheels", old / "site"
+    for example in ("dual", "planar"):
+        build = ["maturin", "build", "--release", "-m", f"examples/{example}/Cargo.toml"]
+        run(*build, "--out", wheels, cwd=old, CARGO_TARGET_DIR=target)
+    build = ["cargo", "build", "--release", "--config=profile.release.opt-level=1", "-p", "probe"]
+    run(*build, cwd=old / "examples", CARGO_TARGET_DIR=target)
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--no-build-isolation"]
+    run(*install, "--target", site, old / "examples/masked", *wheels.glob("*.whl"))
+    path = os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))
+    pytest, probe = [sys.executable, "-m", "pytest", "-q"], target / "release/libprobe.so"
+    run(*pytest, "examples/planar/tests", cwd=old, PYTHONPATH=path)
+    run(*pytest, "tests/plugin", cwd=old, PYTHONPATH=path, TREADLE_PLUGINS=probe)
+
+
 def main() -> None:
-    steps = {step.__name__: step for step in (api, python, examples)}
+    steps = {step.__name__: step for step in (api, python, examples, plugins)}
     if not set(sys.argv[1:]) <= set(steps):
         sys.exit(__doc__)
     os.environ["CARGO_TARGET_DIR"] = str(TARGET)
