@@ -341,3 +341,17 @@ def test_threads_that_together_fill_the_device():
         kernel[1, 1024](sizes, out)
     kernel[1, 2](sizes, out)
     assert out[:2].tolist() == [1, 1]
+
+
+def test_a_large_constant_array_is_not_on_the_stack():
+    @cuda.jit
+    def kernel(out):
+        own = cuda.local.array(20_000, np.float64)
+        for k in range(len(own)):
+            own[k] = k
+        out[cuda.grid(1)] = own[int(out[cuda.grid(1)])]
+
+    out = np.arange(64.0) * 300
+    kernel[2, 32](out)
+    assert out.tolist() == list(range(0, 64 * 300, 300))
+    assert kernel.get_local_mem_per_thread(kernel.signatures[0]) < 16 * 1024

@@ -75,7 +75,9 @@ fn plan(
     let mut slicer = Slicer::new(function, &flow, &definitions, &loops);
     let survivors = Survivors::new(function, &definitions, &liveness, &provenance);
     let interference = Interference::of(function, &flow, &definitions, &liveness, &provenance);
-    let mut statics = Statics { interference: &interference, shareable: vec![] };
+    // Code that assumes nothing of its launch may be linked or launched by others, who give no frame.
+    let has_frame = is_kernel && draft.specialization.small;
+    let mut statics = Statics { interference: &interference, shareable: vec![], has_frame };
     let unavoidable = last_unavoidable(function, &flow);
     let mut stored = FxHashMap::default();
     for store in function.ops().filter(|op| matches!(op.kind, OpKind::Store(_))) {

@@ -1,7 +1,7 @@
 //! Places the arrays of constant size, while their space has room.
 
 use treadle_core::draft::{Draft, Register};
-use treadle_runtime::{Reservation, Space, StaticAllocation};
+use treadle_runtime::{Reservation, STACK_FRAME_LIMIT, Space, StaticAllocation};
 
 use super::REGISTER_BYTES;
 use super::lifetimes::Interference;
@@ -22,6 +22,9 @@ pub(super) fn natural_alignment(bytes: u64, least: u64) -> u64 {
 pub(super) struct Statics<'a> {
     pub interference: &'a Interference,
     pub shareable: Vec<SharedSlot>,
+    /// Whether a large local array may go to the frame instead, and so to a scratch buffer. A GPU
+    /// reserves its stack for every thread that it can hold, however few are launched.
+    pub has_frame: bool,
 }
 
 /// A stack slot that arrays of its size take in turn.
@@ -70,7 +73,11 @@ impl Statics<'_> {
         }
 
         let offset = plan.static_bytes(space).next_multiple_of(align);
-        let limit = if space == Space::Shared { STATIC_SHARED_LIMIT } else { STATIC_LOCAL_LIMIT };
+        let limit = match space {
+            Space::Shared => STATIC_SHARED_LIMIT,
+            Space::Local if self.has_frame && bytes > REGISTER_BYTES => STACK_FRAME_LIMIT,
+            Space::Local => STATIC_LOCAL_LIMIT,
+        };
         let end = offset.checked_add(bytes).filter(|&end| end <= limit)?;
         if space == Space::Shared {
             // Dynamic shared memory starts at the next multiple.
