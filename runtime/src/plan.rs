@@ -266,7 +266,7 @@ pub struct LaunchPlan {
     pub static_shared_bytes: u64,
     /// The places that can raise.
     pub errors: Vec<ErrorSite>,
-    /// Whether it has recursive functions, whose stack use no one can foresee.
+    /// Whether it has recursive functions, whose stack use is not known at launch.
     pub recursive: bool,
 }
 

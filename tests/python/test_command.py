@@ -180,7 +180,7 @@ def test_extensions_lists_what_each_has_registered():
     assert "no extension 'absent'" in treadle("extensions", "absent", status=1).stderr
 
 
-def test_doctor_says_how_to_mend(tmp_path):
+def test_doctor_says_how_to_fix(tmp_path):
     report = treadle("doctor", TREADLE_LIBDEVICE=tmp_path / "absent").stdout
     assert all(f" {subject}: " in report for subject in ["driver", "GPU", "target", "cache"])
     assert "a test kernel ran" in report and "set it to the path of libdevice" in report

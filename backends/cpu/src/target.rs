@@ -9,7 +9,7 @@ use treadle_llvm::{CodeQuality, Machine, Module, Output};
 use crate::abi::service;
 use crate::lower::lower;
 
-/// A thread comes back to its scheduler once in this many turns of its loops.
+/// A thread comes back to its scheduler once in this many iterations of its loops.
 const SAFEPOINT_PERIOD: u32 = 1 << 14;
 
 /// The compiler for the processor that this program runs on.

@@ -118,7 +118,7 @@ pub(crate) fn initialize() {
             c"-nvvm-reflect-add=__CUDA_PREC_SQRT=1",
             // Straight-line strength reduction takes quadratic time, and ptxas does its work too.
             c"-opt-disable=slsr",
-            // ptxas may not unroll, so LLVM must, even where the count of turns takes a division.
+            // ptxas may not unroll, so LLVM must, even where the trip count takes a division.
             c"-scev-cheap-expansion-budget=32",
         ]
         .map(CStr::as_ptr);

@@ -2,7 +2,7 @@
 //!
 //! A call in a loop would stop LLVM from vectorising or unrolling it, so these are added once the
 //! module is optimised. Each function counts down in a register, and pays one decrement and one
-//! branch for each turn of a loop.
+//! branch for each iteration of a loop.
 
 #![allow(unsafe_code)]
 
@@ -17,7 +17,7 @@ use crate::module::{Module, definitions};
 
 impl Module {
     /// Makes each function call `callee`, which takes and gives nothing, once in every `period`
-    /// turns of its loops.
+    /// iterations of its loops.
     pub fn add_safepoints(self, callee: &str, period: u32) -> Result<Self> {
         let (context, unnamed) = (self.context, c"".as_ptr());
         // SAFETY: everything belongs to the live module. A header's phis move to the block that

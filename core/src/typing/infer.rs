@@ -48,7 +48,7 @@ pub(super) struct Inference<'a> {
     conditions: Vec<Attempt>,
     reached: Vec<bool>,
     result: Option<Operand>,
-    /// An error that nothing can mend.
+    /// An error that nothing can fix.
     failure: Option<Diagnostic>,
     /// The head of a loop that must be unrolled before inference can go on, and its length.
     to_unroll: Option<(Block, usize)>,

@@ -13,7 +13,7 @@ use crate::{ListType, NumberType, TupleType};
 /// The result of a composite, or its reason for rejecting its arguments.
 pub type Composed<T = Value> = Result<T, Rejection>;
 
-/// Types of a loop's state that still change after this many turns grow without end.
+/// Types of a loop's state that still change after this many iterations grow without end.
 const MOST_WIDENINGS: usize = 16;
 
 /// Registers a composite for some functions.

@@ -1,6 +1,6 @@
 //! `range`.
 //!
-//! A loop over a range compares and adds, and never divides for a count of turns. With a step of
+//! A loop over a range compares and adds, and never divides for a trip count. With a step of
 //! one it is `for (i = start; i < stop; i++)`. A longer step could carry `i` past the end of its
 //! type, so then the loop asks *before* each step whether `i` is short of `stop - step`.
 
@@ -218,7 +218,7 @@ fn exact_sum<'s>(a: Number<'s>, b: Number<'s>) -> Number<'s> {
     a.write(a.ty, |w| w.int_exact(IntOp::Add, a.register(), b.register()))
 }
 
-/// A place in a range. Only `current` and `has_room` change from turn to turn.
+/// A place in a range. Only `current` and `has_room` change between iterations.
 #[derive(Clone, Copy)]
 struct Cursor<'s> {
     range: [Number<'s>; 3],

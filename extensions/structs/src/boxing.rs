@@ -50,14 +50,17 @@ fn field_dtype(compiler: &Compiler, ty: &Type) -> Option<DType> {
 }
 
 /// Whether elements of two dtypes have the same bytes, whatever their classes.
-fn lie_alike(a: &DType, b: &DType) -> bool {
+fn have_same_layout(a: &DType, b: &DType) -> bool {
     match (a, b) {
         (DType::Record { fields: own, .. }, DType::Record { fields: others, .. }) => {
-            let same =
-                |(a, b): (&Field, &Field)| a.offset == b.offset && lie_alike(&a.dtype, &b.dtype);
+            let same = |(a, b): (&Field, &Field)| {
+                a.offset == b.offset && have_same_layout(&a.dtype, &b.dtype)
+            };
             (a.size(), own.len()) == (b.size(), others.len()) && own.iter().zip(&**others).all(same)
         }
-        (DType::Subarray(a, own), DType::Subarray(b, others)) => own == others && lie_alike(a, b),
+        (DType::Subarray(a, own), DType::Subarray(b, others)) => {
+            own == others && have_same_layout(a, b)
+        }
         _ => a == b,
     }
 }
@@ -73,7 +76,7 @@ impl Boxing for StructBoxing {
     fn type_of_dtype(&self, compiler: &Compiler, dtype: &DType) -> Option<Result<Type, String>> {
         let DType::Record { class: Some(class), .. } = dtype else { return None };
         let ty = Class::of(&class.0)?.annotated_type()?;
-        lie_alike(&self.dtype(compiler, &ty)?, dtype).then_some(Ok(ty))
+        have_same_layout(&self.dtype(compiler, &ty)?, dtype).then_some(Ok(ty))
     }
 
     fn dtype(&self, compiler: &Compiler, ty: &Type) -> Option<DType> {

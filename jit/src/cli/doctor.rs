@@ -18,9 +18,9 @@ def probe(x):
 /// How one thing is.
 enum Finding {
     Fine(String),
-    /// Kernels run, but not all of them or not as fast as they could. With how to mend it.
+    /// Kernels run, but not all of them or not as fast as they could. With how to fix it.
     Lacking(String, String),
-    /// No kernel runs. With how to mend it.
+    /// No kernel runs. With how to fix it.
     Broken(String, String),
 }
 
@@ -44,7 +44,7 @@ pub(super) fn examine(host: &dyn Host) -> Outcome {
             Finding::Broken(found, remedy) => ("error  ", RED, found, Some(remedy)),
         };
         text += &format!("{} {subject}: {found}\n", paint(verdict, code, colour));
-        text.extend(remedy.map(|remedy| format!("        to mend it: {remedy}\n")));
+        text.extend(remedy.map(|remedy| format!("        to fix it: {remedy}\n")));
     }
     print(text)?;
     Ok(findings.iter().any(|(_, finding)| matches!(finding, Finding::Broken(..))).into())
@@ -88,11 +88,11 @@ fn target() -> Finding {
         }
         Ok(backend) => Finding::Lacking(
             format!("{backend:?} for want of a GPU, where a test kernel ran"),
-            "mend the GPU, or set TREADLE_TARGET=cpu so that cuda.is_available() is true".into(),
+            "fix the GPU, or set TREADLE_TARGET=cpu so that cuda.is_available() is true".into(),
         ),
         Err(why) => Finding::Broken(
             why.to_string(),
-            "mend what is listed above, or set TREADLE_TARGET=cpu".into(),
+            "fix what is listed above, or set TREADLE_TARGET=cpu".into(),
         ),
     }
 }

@@ -46,7 +46,7 @@ enum Command {
     },
     /// Write a new package with an extension and its tests
     New(new::Package),
-    /// Examine the GPU, driver, libdevice, target and cache, and say how to mend each
+    /// Examine the GPU, driver, libdevice, target and cache, and say how to fix each
     Doctor,
     /// Look at or empty the disk cache of compiled kernels
     #[command(subcommand)]

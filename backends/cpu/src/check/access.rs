@@ -66,9 +66,9 @@ impl<'a> Checker<'a> {
         let shadow = if reach == Reach::Block { &mut block.shared } else { &mut self.global };
         let is_plainly_before =
             |old: Stamp| order.is_plainly_before(old.moment(), &block.order, now);
-        let was_written = shadow.record(access, is_plainly_before, &mut self.rivals);
-        if !self.rivals.is_empty() {
-            self.judge_rivals(access, &is_there)?;
+        let was_written = shadow.record(access, is_plainly_before, &mut self.conflicts);
+        if !self.conflicts.is_empty() {
+            self.report_first_race(access, &is_there)?;
         }
         let block = &self.block;
         if reach == Reach::Block
@@ -121,9 +121,9 @@ impl<'a> Checker<'a> {
         if is_inside { Ok(reach) } else { Err(self.out_of_bounds(access)) }
     }
 
-    /// Reports the first of the rivals that races with an access.
+    /// Reports the first of the conflicting accesses that races with an access.
     #[cold]
-    fn judge_rivals(&mut self, access: Access<'a>, is_there: &dyn Fn(u64) -> bool) -> Verdict {
+    fn report_first_race(&mut self, access: Access<'a>, is_there: &dyn Fn(u64) -> bool) -> Verdict {
         let is_store = |site: &AccessSite| site.writes && !site.is_atomic;
         let (site, now) = (access.site, access.stamp.moment());
         let is_harmless = |old: Stamp| {
@@ -134,7 +134,7 @@ impl<'a> Checker<'a> {
                 || is_store(site) && is_store(other) && site.knows_value && is_there(site.bytes)
                 || self.order.is_handed_over(old.moment(), atomic_at, &self.block.order, now)
         };
-        let race = self.rivals.drain(..).find(|&old| !is_harmless(old));
+        let race = self.conflicts.drain(..).find(|&old| !is_harmless(old));
         race.map_or(Ok(()), |earlier| Err(self.race(earlier, access)))
     }
 }

@@ -51,7 +51,7 @@ pub struct Checker<'a> {
     quiet: Vec<Quiet>,
     global: Shadow,
     /// Earlier accesses that conflict with the present one, and are not plainly before it.
-    rivals: Vec<Stamp>,
+    conflicts: Vec<Stamp>,
     order: Order,
     /// The block that is running.
     block: Block,
@@ -95,7 +95,7 @@ impl<'a> Checker<'a> {
             quiet: sites.accesses.iter().map(|site| arguments.quiet(site)).collect(),
             arguments,
             global: Shadow::default(),
-            rivals: vec![],
+            conflicts: vec![],
             order: Order::default(),
             block: Block::default(),
             waiting: FxHashMap::default(),

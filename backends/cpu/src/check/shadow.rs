@@ -106,13 +106,13 @@ impl Default for Shadow {
 
 impl Shadow {
     /// Records an access, and says whether all its bytes had been written. The earlier accesses that
-    /// conflict with it and are not plainly before it go into `rivals`.
+    /// conflict with it and are not plainly before it go into `conflicts`.
     #[inline]
     pub fn record(
         &mut self,
         Access { site, address, stamp }: Access<'_>,
         is_plainly_before: impl Fn(Stamp) -> bool,
-        rivals: &mut Vec<Stamp>,
+        conflicts: &mut Vec<Stamp>,
     ) -> bool {
         let cell_bits = (address | site.bytes).trailing_zeros();
         let (mut next, mut was_written) = (address, true);
@@ -120,7 +120,7 @@ impl Shadow {
             let page = self.page(next >> PAGE_BITS, cell_bits);
             let cell = (next as usize & ((1 << PAGE_BITS) - 1)) >> page.cell_bits;
             let unordered = |layer| page.get(layer, cell).filter(|&old| !is_plainly_before(old));
-            let mut meet = |layer| unordered(layer).into_iter().for_each(|old| rivals.push(old));
+            let mut meet = |layer| unordered(layer).into_iter().for_each(|old| conflicts.push(old));
             meet(STORES);
             if site.writes {
                 meet(LOADS);

@@ -71,7 +71,7 @@ pub fn add_entry(writer: &mut Writer, schedule: Schedule) -> Result<()> {
                 if guards.is_empty() {
                     return threads_along_x(writer, ambient, [zero, length]);
                 }
-                // Both edges are turns of one loop, so that they share their code.
+                // Both edges are iterations of one loop, so that they share their code.
                 let edges = writer.for_range(
                     0,
                     Register::int(Scalar::I32, 2),

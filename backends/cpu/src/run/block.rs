@@ -118,9 +118,9 @@ impl<'a> Block<'a> {
             self.release_all(0);
         }
         std::mem::swap(&mut self.ready, &mut self.running);
-        worker.turns += self.running.len() as u64;
-        for turn in 0..self.running.len() {
-            let (thread, reply) = self.running[turn];
+        worker.resumes += self.running.len() as u64;
+        for position in 0..self.running.len() {
+            let (thread, reply) = self.running[position];
             self.run_thread(worker, thread, reply)?;
         }
         self.running.clear();

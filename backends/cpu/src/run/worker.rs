@@ -18,8 +18,8 @@ use crate::check::{Checker, coordinates};
 
 /// Claims of blocks grow until each takes about this long.
 const CLAIM_TIME: Duration = Duration::from_micros(50);
-/// The worker looks up from its work once in this many turns of threads.
-const TURNS_BETWEEN_LOOKS: u64 = 512;
+/// How many times threads are resumed between checks for an interrupt.
+const RESUMES_BETWEEN_CHECKS: u64 = 512;
 /// More blocks are admitted after this many pauses in loops with no thread ending, and this many
 /// more for each resident thread.
 const PATIENCE: (u64, u64) = (1 << 14, 16);
@@ -37,7 +37,7 @@ pub struct Worker<'a> {
     /// Printed text that does not end a line yet.
     line: String,
     /// How many times threads were resumed since the last look.
-    pub turns: u64,
+    pub resumes: u64,
     /// How many times threads paused in loops since one ended.
     pub stalls: u64,
     /// How many times threads found memory unchanged since one ended or stored.
@@ -53,7 +53,7 @@ impl<'a> Worker<'a> {
     ) {
         let (claimed, line) = Default::default();
         let mut worker =
-            Self { run, checker, attend, claimed, line, turns: 0, stalls: 0, spins: 0 };
+            Self { run, checker, attend, claimed, line, resumes: 0, stalls: 0, spins: 0 };
         let has_fibers = run.program.manifest.has_fibers;
         // The run has the error of a worker that stopped.
         let _ = if has_fibers { worker.run_fibers() } else { worker.run_loops() };
@@ -107,7 +107,7 @@ impl<'a> Worker<'a> {
                 } else {
                     index += 1;
                 }
-                if self.turns >= TURNS_BETWEEN_LOOKS {
+                if self.resumes >= RESUMES_BETWEEN_CHECKS {
                     self.look_up()?;
                 }
             }
@@ -189,7 +189,7 @@ impl<'a> Worker<'a> {
     }
 
     fn look_up(&mut self) -> Result<(), Stopped> {
-        self.turns = 0;
+        self.resumes = 0;
         (self.attend)();
         if self.run.has_failed.load(Ordering::Relaxed) { Err(Stopped) } else { Ok(()) }
     }

@@ -2,7 +2,7 @@
 //!
 //! When `ptxas` unrolls a counted loop, it subtracts the counter from the limit and multiplies the
 //! step, both with no care for overflow. A 32-bit loop that spans 2^31 or more then ends after one
-//! turn, and one with a step near 2^30 may never end. Nothing in the PTX says which loops are safe.
+//! iteration, and one with a step near 2^30 may never end. Nothing in the PTX says which loops are safe.
 
 const LAST_HEADER: &str = ".address_size 64\n";
 
