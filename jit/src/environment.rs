@@ -46,6 +46,9 @@ pub(crate) const CACHE_BYTES: Variable<u64> = Variable {
     parse: |text| text.parse().ok(),
 };
 
+/// The CUDA back end reads this one itself.
+const HEAP_BYTES: Variable<u64> = Variable { name: "TREADLE_HEAP_BYTES", ..CACHE_BYTES };
+
 /// The CPU back end reads this one itself.
 const CPU_THREADS: Variable<NonZero<usize>> = Variable {
     name: "TREADLE_CPU_THREADS",
@@ -91,5 +94,6 @@ pub fn validate() -> Result<(), Error> {
     VERIFY.read()?;
     CACHE.read()?;
     CACHE_BYTES.read()?;
+    HEAP_BYTES.read()?;
     CPU_THREADS.read().map(drop)
 }

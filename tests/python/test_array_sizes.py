@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from programs import python
 
 from treadle import cuda, float64, int8, int32, int64
 
@@ -216,7 +217,7 @@ def test_the_heap_is_reused(blocks, repeats):
     assert_array_equal(out, 3 * repeats)
 
 
-def test_only_a_full_device_raises_and_the_next_launch_works():
+def test_a_full_heap_raises_and_the_next_launch_works():
     out = np.zeros(1)
     with pytest.raises(MemoryError, match=f"'items'.*needs {1 << 45} bytes.*out of memory"):
         touch_ends[1, 1](np.array([1 << 45, 0, -1, 0]), 1, out)
@@ -355,3 +356,20 @@ def test_a_large_constant_array_is_not_on_the_stack():
     kernel[2, 32](out)
     assert out.tolist() == list(range(0, 64 * 300, 300))
     assert kernel.get_local_mem_per_thread(kernel.signatures[0]) < 16 * 1024
+
+
+@pytest.mark.skipif(not cuda.get_current_device().is_gpu, reason="only a GPU's heap has a set size")
+def test_the_heap_has_the_size_that_the_environment_gives():
+    program = """
+import numpy as np, pytest
+from treadle import cuda
+@cuda.jit
+def kernel(size):
+    items = cuda.local.array(size[0], np.int8)
+    items[:] = 1
+    size[0] = items[size[0] // 2]
+kernel[1, 1](np.array([100_000]))
+with pytest.raises(MemoryError, match="TREADLE_HEAP_BYTES"):
+    kernel[1, 1](np.array([2_000_000]))
+"""
+    python("-c", program, TREADLE_HEAP_BYTES="1000000")

@@ -1,17 +1,20 @@
 //! The memory that local arrays spill to. Kernels share it out among themselves.
 //!
-//! It is managed memory as large as the GPU, whose pages cost nothing until a thread touches them.
+//! It is plain device memory, of a size fixed when it is made. Managed memory would cost nothing
+//! until touched, but a kernel that touches more of it than the GPU has free can hang the GPU.
 #![allow(unsafe_code)]
 
-use cudarc::driver::sys::{self, CUdevice_attribute};
+use cudarc::driver::sys;
 use treadle_runtime::{Allocation, Error, HeapHeader, MemoryKind, Stream};
 
-use crate::context::{Current, attribute};
+use crate::context::Current;
 use crate::driver::check;
 use crate::lock;
 
-/// The heap's share of a GPU that cannot fault pages in, as under WSL, where all of it is resident.
-const RESIDENT_SHARE: u64 = 16;
+/// The variable that sets the heap's size.
+const SIZE_VARIABLE: &str = "TREADLE_HEAP_BYTES";
+/// Without that variable, the heap takes one part in this many of the GPU's free memory.
+const DEFAULT_SHARE: u64 = 8;
 
 pub(crate) struct Heap {
     header: Allocation,
@@ -28,12 +31,18 @@ impl Current {
         }
     }
 
+    fn heap_bytes(&self) -> Result<u64, Error> {
+        let Some(text) = std::env::var_os(SIZE_VARIABLE).filter(|text| !text.is_empty()) else {
+            return Ok(self.memory_usage()?.free / DEFAULT_SHARE);
+        };
+        text.to_str().and_then(|text| text.parse().ok()).ok_or_else(|| {
+            Error::Device(format!("{SIZE_VARIABLE} is {text:?}; set it to a whole number of bytes"))
+        })
+    }
+
     fn create_heap(&self) -> Result<Heap, Error> {
-        let on_demand = CUdevice_attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS;
-        let share =
-            if attribute(self.context.ordinal, on_demand)? == 0 { RESIDENT_SHARE } else { 1 };
-        let bytes = self.context.total_bytes / share;
-        let blocks = self.allocate(bytes, MemoryKind::Managed)?;
+        let bytes = self.heap_bytes()?;
+        let blocks = self.allocate(bytes, MemoryKind::Device)?;
         let header = self.allocate(HeapHeader::BYTES, MemoryKind::Device)?;
         let empty = HeapHeader::new(blocks.address, bytes);
         // A stream of its own disturbs no graph capture.

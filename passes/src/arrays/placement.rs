@@ -295,7 +295,9 @@ impl Rewriter for Placer {
                 }
                 let block = w.spill(Spill::new(index, align), slot, needed, survivors);
                 let is_full = w.compare(Relation::Eq, block, Register::zero(Scalar::Pointer));
-                w.raise_if(is_full, "MemoryError", needs.text(", but the device is out of memory"));
+                let problem =
+                    ", but the heap is out of memory; on a GPU, TREADLE_HEAP_BYTES sets its size";
+                w.raise_if(is_full, "MemoryError", needs.text(problem));
                 Ok(vec![block])
             };
             pointer = w.if_else(too_large, spill, |_| Ok(vec![slot]))?[0];
