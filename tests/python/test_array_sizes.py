@@ -358,7 +358,7 @@ def test_a_large_constant_array_is_not_on_the_stack():
     assert kernel.get_local_mem_per_thread(kernel.signatures[0]) < 16 * 1024
 
 
-@pytest.mark.skipif(not cuda.get_current_device().is_gpu, reason="only a GPU's heap has a set size")
+@pytest.mark.skipif(not ON_A_GPU, reason="only a GPU's heap has a set size")
 def test_the_heap_has_the_size_that_the_environment_gives():
     program = """
 import numpy as np, pytest
