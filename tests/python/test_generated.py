@@ -18,6 +18,10 @@ def test_a_kernel_that_once_failed(seed):
     assert compare.on_treadle(seed, hazards=False, variants=False)
 
 
+def test_a_kernel_in_which_llvm_makes_a_loop_with_two_entries():
+    assert compare.on_treadle(2833, variants=False)
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_an_array_program_agrees_with_numpy(seed):
     assert arrays.on_treadle(seed)

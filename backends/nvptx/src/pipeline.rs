@@ -15,6 +15,11 @@ const OPTIMIZE: &str = "default<O3>";
 /// Even unoptimised, libdevice's tests of the chip must be resolved, and what they rule out dropped.
 const PREPARE: &str = "nvvm-reflect,always-inline,function(simplifycfg),globaldce";
 
+/// Jump threading can leave a loop with two entries. ptxas does not reconverge threads after such a
+/// loop, yet keeps the counter of a loop around it in a register that the warp shares, and the kernel
+/// hangs. `fix-irreducible` gives each loop one entry, and cannot handle a `switch`.
+const MAKE_REDUCIBLE: &str = "function(lower-switch,fix-irreducible)";
+
 /// Compiles as far as a stage, and gives its text.
 pub fn run(
     draft: &Draft,
@@ -41,7 +46,8 @@ pub fn run(
             true => module.run_passes(PREPARE),
             false => module.defining_unwritten(|module| module.run_passes(OPTIMIZE)),
         };
-        let module = optimized.map_err(|error| locate(error, draft))?;
+        let reducible = optimized.and_then(|module| module.run_passes(MAKE_REDUCIBLE));
+        let module = reducible.map_err(|error| locate(error, draft))?;
         if stage == Stage::Llvm {
             return Ok(module.text());
         }
