@@ -54,3 +54,13 @@ fn any_text_is_read_or_refused() {
     let deep = "Optional(".repeat(100_000);
     assert!(parse_type(&compiler, &deep).unwrap_err().message.contains("nests too deep"));
 }
+
+#[test]
+fn common_arguments_have_launch_shortcuts() {
+    let compiler = treadle_jit::standard_compiler().unwrap();
+    let signature = "void(float32[::1], int64[:, :], float64)";
+    let types = treadle_jit::parse_signature(&compiler, signature).unwrap().arguments;
+    for ty in types.chunks(1) {
+        assert!(compiler.shortcuts(ty, ty).is_some(), "{ty:?}");
+    }
+}

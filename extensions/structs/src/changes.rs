@@ -8,8 +8,20 @@ use crate::{StructType, attribute_name, construct, fields};
 
 const REFUSE: &str = "struct.refuse_change";
 
-pub(crate) fn install(registry: &mut Registry) {
-    registry.lowering(REFUSE, |_, call| Err(call.data::<Diagnostic>()?.clone()));
+/// `a[i]` as a struct that can change. It overrides the arrays' own indexing, and is apart from
+/// [`STRUCTS`](crate::STRUCTS) because an extension that boxes would, by overriding them, also turn
+/// off their launch shortcuts.
+pub static STRUCT_ELEMENTS: Extension = Extension {
+    name: "struct_elements",
+    version: env!("CARGO_PKG_VERSION"),
+    requires: &["arrays", "structs"],
+    install: install_elements,
+};
+
+inventory::submit!(&STRUCT_ELEMENTS);
+
+fn install_elements(registry: &mut Registry) {
+    registry.overrides("arrays");
     registry.define([names::GETITEM], "struct.element", type_element, |b, call| {
         let array = Array::open(b, &call[0])?;
         let pointer = array.pointer_at(b, &call[1])?;
@@ -19,6 +31,10 @@ pub(crate) fn install(registry: &mut Registry) {
         let copy = array.load(b, pointer)?;
         make_objects(b, &copy, &call.result)
     });
+}
+
+pub(crate) fn install(registry: &mut Registry) {
+    registry.lowering(REFUSE, |_, call| Err(call.data::<Diagnostic>()?.clone()));
     registry.define([keys::GETATTR], "struct.referenced_field", type_get, |b, call| {
         let (reference, index) = (call[0].ty.require::<ReferenceType>()?, *call.data()?);
         let place = place_of_field(b, call)?;

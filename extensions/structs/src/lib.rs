@@ -25,6 +25,7 @@ mod types;
 
 use treadle_core::prelude::*;
 
+pub use changes::STRUCT_ELEMENTS;
 pub use class::{Class, Comparison, FieldDefinition, Member, Namespace, Passing};
 pub use derived::{Field, Struct};
 pub use records::{RECORDS, RecordType};
@@ -37,7 +38,6 @@ pub static STRUCTS: Extension = Extension {
     version: env!("CARGO_PKG_VERSION"),
     requires: &["constants", "records"],
     install: |registry| {
-        registry.overrides("arrays");
         registry.overrides("constants");
         registry.overrides("records");
         types::install(registry);
