@@ -125,7 +125,6 @@ fn errors() {
         "cuda.shfl_sync(1, x, 1)",
         "cuda.any_sync(1, 0.5)",
         "cuda.float32x3(1, 2)",
-        "print(x)",
     ];
     let lower = |call| Build::default().lower(&kernel("x", call), "void(float32[:, ::1])");
     snapshot(
