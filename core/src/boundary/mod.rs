@@ -7,6 +7,7 @@
 mod forwarding;
 mod types;
 
+pub(crate) use forwarding::LentHost;
 pub use forwarding::{Host, Question, Step};
 pub(crate) use types::is_same_family;
 pub use types::{Description, ForeignType};

@@ -20,7 +20,7 @@ use std::cell::{Cell, RefCell};
 use rustc_hash::FxHashSet;
 use treadle_ir::{Constant, Diagnostic, ErrorKind, Name};
 
-use crate::boundary::{Host, Question};
+use crate::boundary::{Host, LentHost, Question};
 use crate::{Compiler, Options, Result, TargetInfo, Type, limits};
 pub use expression::{Expression, Usage};
 pub(crate) use functions::{EntryPoint, FunctionTable};
@@ -50,7 +50,7 @@ pub struct Typing<'a> {
     /// The warnings that inference has yet to give a place.
     warnings: RefCell<Vec<String>>,
     /// In a plugin, the real typing.
-    pub(crate) host: Option<&'a dyn Host>,
+    pub(crate) host: Option<LentHost<'a>>,
 }
 
 impl<'a> Typing<'a> {
@@ -62,7 +62,7 @@ impl<'a> Typing<'a> {
     /// The same typing in a plugin, which forwards to the host's.
     #[doc(hidden)]
     pub fn forwarding_to(self, host: &'a dyn Host) -> Self {
-        Self { host: Some(host), ..self }
+        Self { host: Some(LentHost::new(host)), ..self }
     }
 
     pub(crate) fn resume(
