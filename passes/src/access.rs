@@ -7,7 +7,8 @@
 //! each pointer that its declaration does not describe, if its effects allow that.
 //!
 //! The same analysis finds which captured device arrays are written, and the draft keeps a record of
-//! those alone.
+//! those alone. A constant array whose address escapes is guarded against the kernel's own writes, and
+//! watched for those of foreign code.
 
 use std::sync::Arc;
 
@@ -20,6 +21,8 @@ use treadle_core::draft::{
 use treadle_core::ir::ErrorKind;
 use treadle_runtime::{Access, CapturedArray, Location, Scalar};
 
+use crate::constant_guards;
+
 /// The words, in the name of an undeclared op or in inline PTX, that mark a wait for another party's
 /// writes.
 const ORDERING_WORDS: [&str; 8] =
@@ -27,7 +30,8 @@ const ORDERING_WORDS: [&str; 8] =
 
 pub fn run(writer: &mut Writer) -> Result<()> {
     let draft = &mut writer.draft;
-    let uses = Uses::of(draft, &Provenance::across_calls(draft))?;
+    let provenance = Provenance::across_calls(draft);
+    let uses = Uses::of(draft, &provenance)?;
     let may_assume = draft.specialization.disjoint
         && !draft.options.check
         && !uses.touches_unknown
@@ -49,7 +53,27 @@ pub fn run(writer: &mut Writer) -> Result<()> {
         attributes[index].extend(names.iter().map(|&name| (name.into(), Attribute::Unit)));
     }
     draft.functions[0].parameter_attributes = attributes;
-    record_captured_writes(draft)
+    record_captured_writes(draft)?;
+    protect_constants(writer, &uses, &provenance)
+}
+
+fn protect_constants(writer: &mut Writer, uses: &Uses, provenance: &Provenance) -> Result<()> {
+    let mut leaked = vec![];
+    for index in 0..writer.draft.globals.len() {
+        let GlobalContents::Constant(bytes) = &writer.draft.globals[index].contents else {
+            continue;
+        };
+        let is_leaked = uses.leaked.contains(&Root::Global(index));
+        leaked.extend(is_leaked.then_some((index, bytes.len() as u64)));
+        if uses.has_foreign_writes && (is_leaked || uses.handed_over.contains(&Root::Global(index)))
+        {
+            writer.draft.watch_global(index);
+        }
+    }
+    if leaked.is_empty() || !uses.writes_unknown {
+        return Ok(());
+    }
+    constant_guards::insert(writer, provenance, &leaked)
 }
 
 fn record_captured_writes(draft: &mut Draft) -> Result<()> {
@@ -87,6 +111,8 @@ struct Uses {
     volatile: FxHashSet<Root>,
     sees_outside_writes: bool,
     has_opaque_writes: bool,
+    /// Whether an external function or inline PTX is given anything that may be an address.
+    has_foreign_writes: bool,
     touches_unknown: bool,
     writes_unknown: bool,
     synchronizes: bool,
@@ -133,7 +159,10 @@ impl Uses {
             OpKind::Generic(_) | OpKind::External(..) if effects >= Effects::Writes => {
                 self.handed_over.extend(other_roots());
                 self.writes_unknown |= other_roots().any(|root| root == Root::Unknown);
-                self.has_opaque_writes |= undescribed().any(|r| r.scalar().bits() == 64);
+                let takes_address = undescribed().any(|r| r.scalar().bits() == 64);
+                self.has_opaque_writes |= takes_address;
+                self.has_foreign_writes |=
+                    takes_address && op.generic().is_none_or(|op| op.get("asm_string").is_some());
             }
             OpKind::Store(_)
             | OpKind::Atomic(_)
@@ -153,11 +182,8 @@ impl Uses {
                 Root::Global(index)
                     if matches!(draft.globals[index].contents, GlobalContents::Constant(_)) =>
                 {
-                    let error = draft.blame_user(
-                        op.origin,
-                        ErrorKind::Typing,
-                        "cannot write to a constant array; pass it as an argument",
-                    );
+                    let error =
+                        draft.blame_user(op.origin, ErrorKind::Typing, constant_guards::PROBLEM);
                     return Err(error.note("a host array that a kernel captures is read-only"));
                 }
                 Root::Address(address) if is_captured_read_only(draft, address) => {

@@ -23,6 +23,7 @@ mod access;
 mod arrays;
 mod block_parameters;
 mod block_shape;
+mod constant_guards;
 mod contract;
 mod distinct_pointers;
 mod floats;

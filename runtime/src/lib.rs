@@ -14,6 +14,7 @@ mod error;
 mod heap;
 mod host;
 mod host_memory;
+mod image;
 mod layout;
 mod memory;
 pub mod passing;
@@ -38,12 +39,14 @@ pub use heap::{HeapGrowth, HeapHeader, HeapRequests};
 pub use host::{
     ElementRef, Extents, HostArray, HostObject, HostRecord, HostValue, Owner, Residence,
 };
+pub use image::Image;
 pub use layout::{MemoryLayout, Placement, STACK_FRAME_LIMIT, UNBOUNDED_SLOT_BYTES};
 pub use memory::{Allocation, MemoryKind, MemoryUsage, StreamOrdered, Unordered};
 pub use plan::{
     Access, ErrorSite, Hidden, LaunchPlan, Location, MessagePart, Parameter, Reservation, Role,
     Scalar, Space, StaticAllocation,
 };
+pub use read_only::watched_symbol;
 pub use record::ErrorRecord;
 pub use report::{MemoryReport, MemoryUse};
 pub use shape::LaunchShape;

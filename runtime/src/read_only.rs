@@ -3,7 +3,12 @@
 //! A write that the compiler can see is refused before the launch. An array whose pointer it cannot
 //! follow, as into an external function, is *watched*: the device compares it with a copy afterwards.
 
-use crate::{Access, Allocation, Arguments, Buffer, Error, HostArray, LaunchPlan};
+use crate::{Access, Allocation, Arguments, Buffer, CapturedArray, Error, HostArray, LaunchPlan};
+
+/// The name, in a GPU's module, of a watched constant array. They are numbered from 0 with no gaps.
+pub fn watched_symbol(number: usize) -> String {
+    format!("__treadle_watched{number}")
+}
 
 impl Arguments {
     /// Refuses a read-only array that the kernel writes.
@@ -21,14 +26,29 @@ impl Arguments {
     }
 
     /// Whether a buffer is read-only, and the kernel may write it where the compiler cannot see.
-    /// One that overlaps a written argument may rightly change, and is not watched.
     #[inline]
     pub fn is_watched(&self, plan: &LaunchPlan, buffer: &Buffer) -> bool {
-        let array = &buffer.array;
+        plan.parameters[buffer.word].access == Access::Unknown
+            && self.must_not_change(plan, &buffer.array)
+    }
+
+    /// The captured device arrays of which the same holds.
+    #[inline]
+    pub fn watched_captures(&self, plan: &LaunchPlan) -> impl Iterator<Item = &HostArray> {
+        self.written_captures().filter(|array| self.must_not_change(plan, array))
+    }
+
+    fn written_captures(&self) -> impl Iterator<Item = &HostArray> {
+        CapturedArray::among(&self.owners).map(|captured| &captured.array)
+    }
+
+    /// A read-only array may rightly change if it overlaps a written one.
+    #[inline]
+    fn must_not_change(&self, plan: &LaunchPlan, array: &HostArray) -> bool {
+        let mut written = self.written(plan).map(|(other, _)| other).chain(self.written_captures());
         !array.writable
-            && plan.parameters[buffer.word].access == Access::Unknown
             && !array.is_empty()
-            && !self.written(plan).any(|(other, _)| other.writable && other.may_overlap(array))
+            && !written.any(|other| other.writable && other.may_overlap(array))
     }
 }
 
@@ -39,6 +59,15 @@ impl LaunchPlan {
             "argument '{}' of {} is a read-only array, but the kernel or a function that it calls \
              wrote to it; the array is unchanged",
             self.parameters[parameter].argument, self.name
+        ))
+    }
+
+    /// The error for a launch that wrote to a watched array that the kernel captures.
+    pub fn wrote_captured(&self) -> Error {
+        Error::Argument(format!(
+            "{} captures a read-only array, but the kernel or a function that it calls wrote to \
+             it; the array is unchanged, so pass a writable one as an argument",
+            self.name
         ))
     }
 }

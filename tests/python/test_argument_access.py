@@ -130,10 +130,13 @@ def test_recursive_function_cannot_write_a_captured_array():
         kernel[1, 1](np.zeros(4))
 
 
-def test_a_captured_device_array_that_is_read_only_cannot_be_written():
-    memory = cuda.mapped_array(4)
+def read_only_view(memory):
     interface = {**np.asarray(memory).__array_interface__, "data": (memory.ctypes.data, True)}
-    table = cuda.from_cuda_array_interface(interface, memory)
+    return cuda.from_cuda_array_interface(interface, memory)
+
+
+def test_a_captured_device_array_that_is_read_only_cannot_be_written():
+    table = read_only_view(cuda.mapped_array(4))
 
     @cuda.jit
     def kernel(source):
@@ -165,3 +168,51 @@ def test_a_pointer_that_is_kept_in_memory_cannot_write_a_read_only_array(view, t
         through_a_list[1, 1](other, mapped, np.array([1, 1]), out)
     through_a_list[1, 1](other, mapped, np.array([0, 1]), out)
     assert other[-1, -1] == 1 and out[0] == 1 + view(values).sum()
+
+
+def updating_one_of(table, update):
+    update = cuda.jit(device=True)(update)
+
+    @cuda.jit
+    def kernel(first, which):
+        arrays = [first]
+        for _ in range(which[1]):
+            arrays.append(table)
+        update(arrays[which[0]], arrays[-1][3])
+
+    return kernel
+
+
+def store(array, value):
+    array[0] = value
+
+
+@pytest.mark.parametrize("update", [store, lambda array, value: cuda.atomic.add(array, 0, value)])
+def test_a_pointer_that_is_kept_in_memory_cannot_write_a_captured_host_array(update):
+    kernel, other = updating_one_of(np.arange(4.0), update), np.zeros(4)
+    with pytest.raises(TypeError, match=r"(?s)constant array.*test_argument_access.py"):
+        kernel[1, 1](other, np.array([1, 1]))
+    kernel[1, 1](other, np.array([0, 1]))
+    assert other.tolist() == [3, 0, 0, 0]
+
+
+def test_a_pointer_that_is_kept_in_memory_cannot_write_a_captured_read_only_device_array():
+    memory, other = cuda.mapped_array(4), np.zeros(4)
+    memory[:] = range(4)
+    kernel = updating_one_of(read_only_view(memory), store)
+    with pytest.raises(TypeError, match="kernel captures a read-only array"):
+        kernel[1, 1](other, np.array([1, 1]))
+    kernel[1, 1](other, np.array([0, 1]))
+    assert other.tolist() == [3, 0, 0, 0] and memory.tolist() == [0, 1, 2, 3]
+
+    kernel[1, 1](memory, np.array([0, 1]))
+    assert memory.tolist() == [3, 1, 2, 3]
+
+
+def test_a_read_only_argument_may_change_through_a_captured_array():
+    memory = cuda.mapped_array(4)
+    memory[:] = range(4)
+    updating_one_of(cuda.as_cuda_array(memory), store)[1, 1](
+        read_only_view(memory), np.array([1, 1])
+    )
+    assert memory.tolist() == [3, 1, 2, 3]

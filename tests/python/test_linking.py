@@ -131,6 +131,40 @@ def test_an_external_function_may_read_a_read_only_array_but_not_write_it():
     assert on_gpu.copy_to_host().tolist() == [0, 0, 0]
 
 
+def adding_up(table, place=lambda table: table):
+    ffi, code = pytest.importorskip("cffi").FFI(), cuda.CUSource(SOURCE)
+    add_up = cuda.declare_device("add_up", int32(types.CPointer(int32), int32), link=code)
+
+    def kernel(out, count):
+        out[0] = 1 + add_up(ffi.from_buffer(place(table)), count)
+
+    place = cuda.jit(device=True)(place)
+    return kernel
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", ["host", "constant memory", "device"])
+def test_an_external_function_may_read_a_captured_array_but_not_write_it(kind):
+    table = np.array([5, 6, 7], np.int32)
+    if kind == "device":
+        on_gpu = cuda.to_device(table)
+        interface = on_gpu.__cuda_array_interface__
+        interface = {**interface, "data": (interface["data"][0], True)}
+        table = cuda.from_cuda_array_interface(interface, on_gpu)
+    places = [lambda table: cuda.const.array_like(table)] if kind == "constant memory" else []
+    kernel, out = cuda.jit(adding_up(table, *places)), np.zeros(1)
+    for _ in range(2):
+        kernel[1, 1](out, 0)
+        assert out[0] == 1
+        with pytest.raises(TypeError, match="kernel captures a read-only array"):
+            kernel[1, 1](out, 3)
+
+
+def test_a_constant_array_that_an_external_function_gets_can_be_found_in_the_module():
+    ptx, _ = cuda.compile_ptx(adding_up(np.arange(3, dtype=np.int32)), "void(float64[::1], int32)")
+    assert ".visible .global .align 16 .b8 __treadle_watched0[" in ptx
+
+
 def test_code_with_any_name_is_linked_once():
     ptx = cuda.compile(lambda x: -x, (float32,), abi_info={"abi_name": "negate"})[0]
     code = cuda.PTXSource(ptx, name="negation")

@@ -97,8 +97,7 @@ impl LoadedKernel for CpuKernel {
         let host = CpuDevice::shared().host.read().unwrap_or_else(PoisonError::into_inner).clone();
         let watched = read_only::substitute(plan, launch.arguments)?;
         launch.arguments.with_arrays_locked(|| {
-            run::run(&self.0, &launch, &host)?;
-            read_only::compare(plan, &watched)
+            run::run(&self.0, &launch, &host).and(read_only::compare(plan, &watched))
         })?;
         launch.arguments.write_backs.drain(..).try_for_each(|write_back| write_back())
     }

@@ -13,6 +13,7 @@ use crate::driver::query;
 use crate::lock;
 
 /// From this site on, the record reports a write to the read-only array at parameter 0, 1 and so on.
+/// The site after the last parameter's stands for every captured array.
 pub(crate) const READ_ONLY_SITES: u32 = 1 << 31;
 
 pub(crate) struct Exceptions {
@@ -80,6 +81,7 @@ impl Exceptions {
             Some(plan) => {
                 match record.site.checked_sub(READ_ONLY_SITES).map(|word| word as usize) {
                     Some(word) if word < plan.parameters.len() => plan.wrote_read_only(word),
+                    Some(word) if word == plan.parameters.len() => plan.wrote_captured(),
                     _ => record.to_error(plan),
                 }
             }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUfunction_attribute as Attribute};
-use treadle_runtime::{Error, Hidden, LaunchPlan, Owner};
+use treadle_runtime::{Error, Hidden, HostArray, LaunchPlan, Owner};
 
 use crate::context::{Context, Current, Handle, attribute};
 use crate::driver::{check, query};
@@ -35,6 +35,7 @@ pub struct CudaKernel {
     pub(crate) tag: u64,
     /// The address of the heap, if the kernel can spill.
     pub(crate) heap: u64,
+    pub(crate) watched_constants: Vec<HostArray>,
     synchronous: bool,
     attributes: KernelAttributes,
     /// The most dynamic shared memory that the function is allowed so far.
@@ -87,6 +88,7 @@ impl Current {
             plan,
             tag,
             heap: if can_spill { self.heap()? } else { 0 },
+            watched_constants: self.watched_constants(module),
             synchronous: options.synchronous,
             attributes,
             dynamic_shared_bytes: AtomicU64::new(dynamic_shared_bytes.into()),

@@ -5,11 +5,9 @@
 
 use std::ops::Range;
 
-use treadle_runtime::{Arguments, Error, HostArray, LaunchPlan, Stream};
+use treadle_runtime::{Arguments, Error, HostArray, Image, LaunchPlan, Stream};
 
 use crate::context::Current;
-
-const ALIGNMENT: u64 = 256;
 
 /// An array is uploaded with its gaps while they make it no more than this many times larger.
 const SPARSENESS_LIMIT: u64 = 4;
@@ -35,12 +33,10 @@ impl Current {
         };
         let mut staged: Vec<Staged> = Vec::new();
         for span in merge(buffers().map(|buffer| buffer.array.byte_span()).collect()) {
-            let base = span.start - span.start % ALIGNMENT;
-            let memory = self.allocate_temporary(span.end - base, stream)?;
+            let memory = Image::of(span.clone(), |bytes| self.allocate_temporary(bytes, stream))?;
             for buffer in buffers().filter(|buffer| span.contains(&buffer.array.address)) {
-                let host = &buffer.array;
-                let address = memory.address + (host.address - base);
-                arguments.words[buffer.word] = address;
+                let (host, image) = (&buffer.array, memory.view(&buffer.array));
+                arguments.words[buffer.word] = image.address;
                 let is_written = host.writable && plan.may_write(buffer.word);
                 let twin = staged.iter_mut().find(|twin| twin.host.is_same_view(host));
                 if let Some(twin) = twin {
@@ -48,8 +44,6 @@ impl Current {
                     twin.host.writable |= is_written;
                     continue;
                 }
-                let (residence, owner) = (memory.residence, Some(memory.owner.clone()));
-                let image = HostArray { address, residence, owner, writable: true, ..host.clone() };
                 self.upload(&image, host, stream)?;
                 staged.push(Staged { host: host.clone(), image, is_written });
             }

@@ -34,6 +34,7 @@ const EXACT_CHIP: &str = "treadle.exact_chip";
 const PTX_VERSION: &str = "treadle.ptx_version";
 const BLOCK_SHAPE: &str = "treadle.block_shape";
 const TEMPORARY: &str = "treadle.temporary";
+const WATCHED: &str = "treadle.watched";
 
 /// Something that holds for every launch of a kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -206,6 +207,17 @@ impl Draft {
     /// The sites given to [`mark_temporary`](Self::mark_temporary).
     pub fn temporaries(&self) -> impl Iterator<Item = usize> {
         self.records(TEMPORARY)
+    }
+
+    /// Says that foreign code may write a constant global. On a GPU it then stays out of constant
+    /// memory, and each launch reports and undoes a change to it.
+    pub fn watch_global(&mut self, global: usize) {
+        self.record(WATCHED, &global);
+    }
+
+    /// The globals given to [`watch_global`](Self::watch_global).
+    pub fn watched_globals(&self) -> impl Iterator<Item = usize> {
+        self.records(WATCHED)
     }
 
     pub(crate) fn record_hidden_parameter(&mut self, name: &str) {

@@ -94,7 +94,16 @@ impl<'c> Emitter<'c> {
         self.locations.first().copied().unwrap_or_else(|| Location::unknown(self.make.0))
     }
 
+    /// The position of a global among those that a GPU's driver looks up by name.
+    fn watched_number(&self, index: usize) -> Option<usize> {
+        let number = self.draft.watched_globals().position(|global| global == index);
+        number.filter(|_| self.flavor == Flavor::Gpu)
+    }
+
     pub fn global_name(&self, index: usize) -> String {
+        if let Some(number) = self.watched_number(index) {
+            return treadle_runtime::watched_symbol(number);
+        }
         let kind = match self.draft.globals[index].contents {
             GlobalContents::Constant(_) => "constant",
             GlobalContents::Shared(_) => "shared",
@@ -106,6 +115,7 @@ impl<'c> Emitter<'c> {
     pub fn address_space(&self, index: usize) -> u32 {
         match self.draft.globals[index].contents {
             _ if self.flavor == Flavor::Host => 0,
+            _ if self.watched_number(index).is_some() => 1,
             GlobalContents::Constant(_) if self.draft.constant_bank.contains(&index) => 4,
             GlobalContents::Constant(_) => 1,
             GlobalContents::Shared(_) | GlobalContents::DynamicShared => 3,
@@ -126,11 +136,15 @@ impl<'c> Emitter<'c> {
     /// overlap the static arrays.
     fn global(&self, index: usize, global: &Global) -> Result<Operation<'c>, String> {
         let make = self.make;
-        let (bytes, linkage) = match &global.contents {
-            GlobalContents::Constant(data) => (data.len().max(1) as u64, "#llvm.linkage<internal>"),
-            GlobalContents::Shared(bytes) => ((*bytes).max(1), "#llvm.linkage<internal>"),
-            GlobalContents::DynamicShared => (0, "#llvm.linkage<external>"),
+        let (bytes, is_external) = match &global.contents {
+            GlobalContents::Constant(data) => {
+                (data.len().max(1) as u64, self.watched_number(index).is_some())
+            }
+            GlobalContents::Shared(bytes) => ((*bytes).max(1), false),
+            GlobalContents::DynamicShared => (0, true),
         };
+        let linkage =
+            if is_external { "#llvm.linkage<external>" } else { "#llvm.linkage<internal>" };
         let mut named = make.named([
             ("sym_name", make.string(&self.global_name(index))),
             ("global_type", make.bytes(bytes)?),
