@@ -169,6 +169,14 @@ def test_element_types(code, dtype):
     agrees_with_numpy(code, {"a": a}, any_layout=False)
 
 
+@pytest.mark.parametrize(
+    "code", ["a.sum(), np.nansum(a), a.reshape(2, -1).sum(axis=1)", "np.dot(a, a), a @ a, b.prod()"]
+)
+def test_float16_is_accumulated_in_float32(code):
+    a, b = np.full(5000, 0.5, np.float16), np.array([300, 300, 1 / 256], np.float16)
+    agrees_with_numpy(code, {"a": a, "b": b}, any_layout=False)
+
+
 def test_complex_numbers_with_nan_sort_last():
     parts = [1, NAN, 0]
     a = np.array([complex(x, y) for x in parts for y in parts])

@@ -273,11 +273,11 @@ def test_numpy_functions_keep_the_type(dtype):
 def test_sums_of_arrays_accumulate_in_float32():
     @cuda.jit
     def kernel(x, out):
-        out[0], out[1], out[2] = x.sum(), x.mean(), x.std()
+        out[:] = x.sum(), x.mean(), x.std(), np.dot(x, x)
 
-    out = np.ones(3)
+    out = np.ones(4)
     kernel[1, 1](np.ones(1000, BF16), out)
-    assert out.tolist() == [1000, 1, 0]
+    assert out.tolist() == [1000, 1, 0, 1000]
 
 
 def test_atomics(dtype):

@@ -16,11 +16,8 @@ type Reduction = fn(&Elements, &mut Composer<'_, '_>) -> Composed;
 
 /// Each has a method, a function, and a function with `nan` before its name.
 const WITH_NAN_FORMS: [(&str, Reduction); 7] = [
-    ("sum", |all, c| match all.wider() {
-        Some(wider) => all.sum(c, &wider).and_then(|total| c.convert(&total, &all.ty)),
-        None => all.sum(c, &all.ty),
-    }),
-    ("prod", Elements::product),
+    ("sum", |all, c| accumulating(c, &all.ty, |c, ty| all.sum(c, ty))),
+    ("prod", |all, c| accumulating(c, &all.ty, |c, ty| all.product(c, ty))),
     ("mean", Elements::mean),
     ("min", |all, c| all.extreme(c, ["numpy.minimum", "numpy.fmin"])),
     ("max", |all, c| all.extreme(c, ["numpy.maximum", "numpy.fmax"])),
@@ -77,18 +74,44 @@ fn define<'r>(
 /// The inner product of two vectors, in the type that NumPy gives it.
 fn dot(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
     let [a, b] = exactly(arguments)?;
-    if (a.ty.require::<ArrayType>()?.ndim, b.ty.require::<ArrayType>()?.ndim) != (1, 1) {
+    let (left, right) = (a.ty.require::<ArrayType>()?, b.ty.require::<ArrayType>()?);
+    if (left.ndim, right.ndim) != (1, 1) {
         reject!("takes two arrays of one axis");
     }
     let lengths = [c.call(names::LEN, &[&a])?, c.call(names::LEN, &[&b])?];
     let are_equal = c.holds("operator.eq", &lengths[0], &lengths[1])?;
     c.require(&are_equal, "ValueError", "the arrays of a dot product differ in length");
     let (pairs, no) = (c.call("zip", &[&a, &b])?, c.constant(Constant::Bool(false))?);
-    c.fold(&pairs, no, |c, total, pair| {
-        let [x, y] = exactly(&c.items(&pair)?)?;
-        let product = c.call("numpy.multiply", &[&x, &y])?;
-        c.call("numpy.add", &[&total, &product])
+    let [x, y] = [left, right].map(|array| Value::new(array.element.clone(), []));
+    let result = c.rehearsal().call("numpy.multiply", &[&x, &y])?.ty;
+    accumulating(c, &result, |c, ty| {
+        c.fold(&pairs, no.clone(), |c, total, pair| {
+            let [mut x, mut y] = exactly(&c.items(&pair)?)?;
+            if *ty != result {
+                (x, y) = (c.convert(&x, ty)?, c.convert(&y, ty)?);
+            }
+            let product = c.call("numpy.multiply", &[&x, &y])?;
+            c.call("numpy.add", &[&total, &product])
+        })
     })
+}
+
+/// The type that a sum of such values is kept in: `float32` for the floats that are narrower.
+pub(crate) fn accumulator(ty: &Type) -> Type {
+    let single = NumberType::F32.ty();
+    let is_narrow = *ty == NumberType::F16.ty() || ty.decays_to().as_ref() == Some(&single);
+    if is_narrow { single } else { ty.clone() }
+}
+
+/// Reduces values of a type in their [`accumulator`], and rounds once.
+fn accumulating(
+    c: &mut Composer<'_, '_>,
+    ty: &Type,
+    reduce: impl FnOnce(&mut Composer<'_, '_>, &Type) -> Composed,
+) -> Composed {
+    let wider = accumulator(ty);
+    let total = reduce(c, &wider)?;
+    if wider == *ty { Ok(total) } else { c.convert(&total, ty) }
 }
 
 type Step<'f> = &'f dyn Fn(&mut Composer<'_, '_>, Value, Value) -> Composed;
@@ -126,20 +149,15 @@ impl Elements {
         })
     }
 
-    /// `float32`, if the elements decay to it, as `bfloat16` does. They are then added up in it.
-    fn wider(&self) -> Option<Type> {
-        self.ty.decays_to().filter(|plain| *plain == NumberType::F32.ty())
-    }
-
     /// The sum, in a type that is at least `ty`.
     fn sum(&self, c: &mut Composer<'_, '_>, ty: &Type) -> Composed {
         let zero = c.write(ty, |b| Ok(b.zero(ty)?.registers))?;
         self.fold(c, zero, &|c, total, element| c.call("operator.add", &[&total, &element]))
     }
 
-    fn product(&self, c: &mut Composer<'_, '_>) -> Composed {
+    fn product(&self, c: &mut Composer<'_, '_>, ty: &Type) -> Composed {
         let one = c.int(1)?;
-        let one = c.convert(&one, &self.ty)?;
+        let one = c.convert(&one, ty)?;
         self.fold(c, one, &|c, total, element| c.call("operator.mul", &[&total, &element]))
     }
 
@@ -163,7 +181,7 @@ impl Elements {
         let ty = match NumberType::of(&self.ty) {
             Some(number) if number.is_whole() => NumberType::F64.ty(),
             Some(number) => number.promote(NumberType::F32).ty(),
-            None => self.wider().unwrap_or_else(|| self.ty.clone()),
+            None => accumulator(&self.ty),
         };
         let (total, count) = (self.sum(c, &ty)?, self.count(c)?);
         let mean = c.call("operator.truediv", &[&total, &count])?;

@@ -175,10 +175,8 @@ impl<'r> Context<'r> {
         stop: Expr<'r>,
         term: impl Fn(Expr<'r>) -> Expr<'r>,
     ) -> Expr<'r> {
-        use treadle_builtins::NumberType::{F16, F32};
         let ty = self.type_of(|| term(stop));
-        let is_narrow = ty == F16.ty() || ty.decays_to() == Some(F32.ty());
-        let zero = self.zero(&if is_narrow { F32.ty() } else { ty.clone() });
+        let zero = self.zero(&crate::reductions::accumulator(&ty));
         self.fold(start, stop, zero, |i, total| total + term(i)).cast(&ty)
     }
 }
