@@ -39,6 +39,21 @@ def test_floor_division_by_what_is_not_negative(dividends, divisors):
         assert out[i, j].tolist() == [*by_y, *divmod(x, 7)]
 
 
+@pytest.mark.parametrize("dividends", [np.uint16, np.int32, np.uint32])
+def test_floor_division_of_32_bits_by_64(dividends):
+    def kernel(a, b, out):
+        for i in range(a.size):
+            for j in range(b.size):
+                x, y = max(np.int64(a[i]), 0), max(b[j], 1)
+                out[i, j] = divmod(x, y)
+
+    a, b = edges(dividends), np.array([1, 7, 2**31, 2**32 - 2, 2**32 - 1, 2**32, 2**32 + 7, 2**62])
+    found, expected = np.ones((2, a.size, b.size, 2), np.int64)
+    kernel(a, b, expected)
+    narrowing(kernel)[1, 1](a, b, found)
+    assert found.tolist() == expected.tolist()
+
+
 def test_maxima_of_sums_that_pass_32_bits():
     def kernel(a, small, out):
         for i in range(a.size):
@@ -182,3 +197,78 @@ def test_indices_in_related_loops(seed):
         namespace["kernel"](expected, a, b)
         kernel[1, 1](found, a, b)
         assert found.tolist() == expected.tolist(), source
+
+
+def leaving_program(seed):
+    """A loop over loaded bounds with several ways out, and later code that reads its variables."""
+    rng = random.Random(seed)
+    head, step = rng.choice(
+        [
+            ("for i in range(bounds[0], bounds[1]):", "j += 1"),
+            ("while i < bounds[1] and j < bounds[3]:", "i, j = i + 1, j + a[i] % 2"),
+            ("while i < bounds[1] or j < bounds[3]:", "i, j = i + 1, j + 2"),
+        ]
+    )
+    ways_out = ["break", "total -= i; break", "out[1] = total + j; return", "j = total % 5; break"]
+    body = [f"if a[{rng.choice('ij')}] == {rng.randrange(9)}: {rng.choice(ways_out)}" for _ in "ab"]
+    body = [*rng.sample([*body, "total += a[i] * a[j]"], 3), step]
+    loop = [head, *(" " + line for line in body), *rng.choice([[], ["else:", " total += 100"]])]
+    around = rng.choice(["if True:", "if bounds[0] != bounds[2]:", "for _ in range(a[0] % 3 + 1):"])
+    lines = ["i, j, total = bounds[0], bounds[2], 0", around, *(" " + line for line in loop)]
+    return "\n ".join(["def kernel(a, bounds, out):", *lines, "out[0] = total + 7 * i + 11 * j"])
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_loops_with_several_exits(seed):
+    exec(source := leaving_program(seed), namespace := {})
+    kernel, rng = narrowing(namespace["kernel"]), np.random.default_rng(seed)
+    for _ in range(30):
+        a, bounds = rng.integers(0, 9, 200), rng.integers([-3, 0, -3, 0], [4, 9, 4, 9])
+        found, expected = np.zeros((2, 2), np.int64)
+        namespace["kernel"](a, bounds, expected)
+        kernel[1, 1](a, bounds, found)
+        assert found.tolist() == expected.tolist(), source
+
+
+def test_squares_of_a_counter_on_both_sides_of_32_bits():
+    def kernel(rows, out):
+        for r in range(len(rows)):
+            start, stop, y, z = rows[r]
+            total = 0
+            for x in range(start, stop):
+                total += (x - y) * (x - y) + (y - z) * (y - z) + (z - x) * (z - x)
+            out[r] = total
+
+    sizes = [sign * size for sign in (1, -1) for size in (3, 2**13, 2**13 + 3, 2**15, 2**29)]
+    rows = np.array([(x, x + 3, y, z) for x, y, z in itertools.product(sizes, repeat=3)])
+    found, expected = np.zeros((2, len(rows)), np.int64)
+    kernel(rows, expected)
+    narrowing(kernel)[1, 1](rows, found)
+    assert found.tolist() == expected.tolist()
+
+
+def test_the_loads_of_a_window_share_an_address():
+    def kernel(a, r, out):
+        x, total = cuda.grid(1), np.float32(0)
+        if 0 <= r <= x < a.size - r:
+            for i in range(x - r, x + r + 1):
+                total += a[i]
+            out[x] = total
+
+    assert re.search(r"ld\.global.*\+-?(8|12)\]", ptx_of(kernel, "(f4[::1], i4, f4[::1])"))
+
+
+def test_a_counter_that_no_loop_bounds_keeps_its_sign():
+    def kernel(out, start):
+        n, d = np.uint32(out[0]), 2
+        while d * d <= n and n % d:
+            d += 1
+        out[0] = d
+        for _ in range(out[1]):
+            start += 1
+        out[1] = start < 0
+
+    out = np.array([101 * 103, 3])
+    narrowing(kernel)[1, 1](out, 2**63 - 2)
+    assert out.tolist() == [101, 1]
+    assert "rem.s64" not in ptx_of(kernel, "(i8[::1], i8)")

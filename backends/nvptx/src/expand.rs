@@ -15,7 +15,7 @@ use treadle_runtime::{Hidden, Scalar};
 use crate::architecture::Architecture;
 use crate::local_atomics::{self, Locality};
 use crate::raise::{Handler, trap};
-use crate::{differences, fastmath, printf, private_memory};
+use crate::{differences, fastmath, loop_bounds, printf, private_memory};
 
 /// A dynamic `alloca` aligned to less assembles, and then faults on the GPU.
 const FRAME_ALIGN: u64 = 16;
@@ -33,14 +33,21 @@ pub fn expand(draft: &Draft, architecture: Architecture, flavor: Flavor) -> Resu
     for (index, function) in draft.functions.iter().enumerate() {
         let handler = is_launched.then(|| Handler::of(function));
         let differences = differences::find(function);
-        let mut expander =
-            Expander { architecture, handler, local_atomics, differences, mask_reads: 0 };
+        let mut expander = Expander {
+            architecture,
+            handler,
+            local_atomics,
+            differences,
+            distances: HashSet::new(),
+            mask_reads: 0,
+        };
         writer.rewrite(index, &mut expander)?;
         expander.handler.map_or(Ok(()), |handler| handler.finish(&mut writer))?;
     }
     if is_launched {
         private_memory::expand(&mut writer, draft)?;
     }
+    writer.draft.functions.iter_mut().for_each(loop_bounds::keep_exclusive);
     writer.draft.constant_bank = within_constant_bank(draft);
     if draft.cluster_shape().is_some() && architecture.chip < FIRST_CHIP_WITH_CLUSTERS {
         let problem = "clusters of blocks need compute capability 9.0 or later";
@@ -58,6 +65,8 @@ struct Expander<'a> {
     handler: Option<Handler>,
     local_atomics: &'a HashMap<Register, Locality>,
     differences: HashSet<Register>,
+    /// What they have become. LLVM no longer knows that these are not negative.
+    distances: HashSet<Register>,
     mask_reads: usize,
 }
 
@@ -90,7 +99,12 @@ impl Rewriter for Expander<'_> {
                 Registers::from_slice(&[whole])
             }
             OpKind::Int(..) if self.differences.contains(&op.results[0]) => {
-                Registers::from_slice(&[differences::absolute(writer, op.operands[0])])
+                let distance = differences::absolute(writer, op.operands[0]);
+                self.distances.insert(distance);
+                Registers::from_slice(&[distance])
+            }
+            OpKind::Convert(Sign::Signed) if self.distances.contains(&op.operands[0]) => {
+                writer.push_copy(&Op { kind: OpKind::Convert(Sign::Unsigned), ..op.clone() })
             }
             OpKind::Allocated(_) => Registers::new(),
             OpKind::Generic(generic)

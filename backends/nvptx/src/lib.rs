@@ -11,6 +11,7 @@ mod export;
 mod fastmath;
 pub mod libdevice;
 mod local_atomics;
+mod loop_bounds;
 mod optimization;
 mod pipeline;
 mod printf;

@@ -31,6 +31,13 @@ pub(super) fn floor(
     narrows: bool,
 ) -> Register {
     let wide = a.scalar();
+    // All divisors above the dividend give the same result, so the greatest of 32 bits stands for them.
+    let (b, right) =
+        if narrows && left.low >= 0 && left.high < UNSIGNED.high && right.high > UNSIGNED.high {
+            (w.min(b, UNSIGNED.high), Interval::new(right.low.min(UNSIGNED.high), UNSIGNED.high))
+        } else {
+            (b, right)
+        };
     let fits = NARROW_DIVIDENDS.contains(left) && UNSIGNED.contains(right);
     let width = if narrows && fits && wide == Scalar::I64 { Scalar::I32 } else { wide };
     let [dividend, b] = [a, b].map(|operand| w.cast(operand, Sign::Signed, width));

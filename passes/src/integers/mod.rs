@@ -1,6 +1,7 @@
 //! Cheaper integer arithmetic, from the ranges that values are known to lie in.
 
 mod addresses;
+mod counters;
 mod division;
 mod maxima;
 mod narrow;

@@ -12,16 +12,17 @@ use treadle_core::{PassContext, Result};
 use treadle_runtime::Scalar;
 use treadle_runtime::size::{IntOp, Interval, Relation, Sign};
 
-use super::{SIGNED, UNSIGNED, addresses, division, maxima, parameters, versioning};
+use super::{SIGNED, UNSIGNED, addresses, counters, division, maxima, parameters, versioning};
 use crate::block_parameters;
 
 /// The pass `narrow_integers`, for code that has learnt more of a draft's integers since it ran.
 pub fn run(writer: &mut Writer, context: &PassContext<'_>) -> Result<()> {
     let narrows = context.target.narrows(context.options);
     for function in 0..writer.draft.functions.len() {
+        counters::mark(&mut writer.draft.functions[function]);
         let analyse = |w: &Writer| Ranges::of(&w.draft.functions[function], w.draft.specialization);
         let mut ranges = analyse(writer);
-        if versioning::run(writer, function, &ranges) {
+        if versioning::run(writer, function, &ranges, narrows) {
             writer.simplify()?;
             ranges = analyse(writer);
         }

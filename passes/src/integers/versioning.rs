@@ -4,6 +4,9 @@
 //! counts from the end. If an index is made by adding and multiplying *leaves* that are fixed
 //! before an innermost loop, the loop is copied under a test that every leaf is below 2^30 and not
 //! negative. Range analysis then clears the copy of its wraparound and narrows it.
+//!
+//! Likewise a loop that squares its counter, as a filter does with `dx * dx + dy * dy`, gets a copy
+//! for leaves so small that the squares fit in 32 bits.
 
 use std::cell::LazyCell;
 
@@ -12,7 +15,7 @@ use treadle_core::analysis::{
     self, ControlFlow, Definition, Definitions, Loops, Ranges, Uniformities,
 };
 use treadle_core::draft::{
-    BlockId, Edge, Function, OpKind, Register, Terminator, Uniformity, Writer,
+    BlockId, Edge, Function, Op, OpKind, Register, Terminator, Uniformity, Writer,
 };
 use treadle_runtime::size::{IntOp, Interval, Relation, Sign};
 
@@ -20,19 +23,24 @@ use treadle_runtime::size::{IntOp, Interval, Relation, Sign};
 const MAX_OPS: usize = 160;
 const SMALL_INDEX: Interval = Interval::new(0, i32::MAX as i64);
 /// What the leaves are tested against. The sum of two still fits in 32 bits.
-const GREATEST_LEAF: i64 = (1 << 30) - 1;
+const INDEX_LEAVES: Interval = Interval::new(0, (1 << 30) - 1);
+/// The same for squares. Three squares of a difference of two still fit.
+const SQUARED_LEAVES: Interval = Interval::new(-(1 << 13), 1 << 13);
 
-/// An innermost loop with one way in, and one way out that does not raise.
+/// An innermost loop with one way in.
 struct Loop {
-    /// Its header, its other blocks and the blocks that raise from it.
+    /// Its header, its other blocks, and the blocks that only lead out of it.
     blocks: Vec<BlockId>,
     entry: BlockId,
+    /// The one block through which its values can reach later code.
     exit: BlockId,
     leaves: Vec<Register>,
+    /// Where the leaves lie in the copy.
+    usual: Interval,
 }
 
 /// Whether any loop was copied.
-pub(super) fn run(writer: &mut Writer, index: usize, ranges: &Ranges) -> bool {
+pub(super) fn run(writer: &mut Writer, index: usize, ranges: &Ranges, narrows: bool) -> bool {
     let function = &writer.draft.functions[index];
     let (flow, definitions) = (ControlFlow::of(function), Definitions::of(function));
     let all = Loops::of(function, &flow);
@@ -41,11 +49,14 @@ pub(super) fn run(writer: &mut Writer, index: usize, ranges: &Ranges) -> bool {
         all.iter().filter_map(|found| Loop::new(found, function, &flow)).collect();
     loops.retain_mut(|found| {
         found.leaves = found.doubtful_leaves(function, &definitions, ranges);
+        if found.leaves.is_empty() && narrows {
+            found.usual = SQUARED_LEAVES;
+            found.leaves = found.squared_leaves(function, &definitions, ranges);
+        }
         // Threads that took different copies would not meet at a convergent op.
-        let mut ops = found.blocks.iter().flat_map(|block| &function.blocks[block.0].ops);
         let is_uniform = |leaf: &Register| uniformities.get(*leaf) <= Uniformity::Block;
         !found.leaves.is_empty()
-            && (!ops.any(|op| op.declaration().is_convergent)
+            && (!found.ops(function).any(|op| op.declaration().is_convergent)
                 || found.leaves.iter().all(is_uniform))
     });
     close(writer, index, &mut loops);
@@ -89,18 +100,72 @@ impl Loop {
         let sources = |block| flow.predecessors(block).iter().map(|&(from, _)| from);
         let is_candidate = natural.is_innermost && natural.blocks.len() <= MAX_OPS;
         let (&[entry], true) = (natural.entries.as_slice(), is_candidate) else { return None };
-        let mut blocks = natural.blocks.clone();
-        let ways_out: Vec<_> = natural.exits(function).map(|(_, edge)| edge.target).collect();
-        let raises =
-            |block: &&BlockId| matches!(function.blocks[block.0].terminator, Terminator::Raise(..));
-        let (raising, exits): (Vec<BlockId>, Vec<_>) = ways_out.iter().partition(raises);
-        blocks.extend(raising);
+        let terminator = |block: BlockId| &function.blocks[block.0].terminator;
+        let ways_out = natural.exits(function).map(|(_, edge)| edge.target);
+        let (raising, mut exits): (Vec<_>, Vec<_>) =
+            ways_out.partition(|&block| matches!(terminator(block), Terminator::Raise(..)));
+        let mut blocks = [natural.blocks.clone(), raising].concat();
+        if exits.len() > 1 {
+            // `break`, `return` and each side of an `and` leave through a block of their own.
+            for exit in exits.iter_mut().filter(|exit| sources(**exit).count() == 1) {
+                if let Terminator::Jump(edge) = terminator(*exit) {
+                    blocks.push(std::mem::replace(exit, edge.target));
+                }
+            }
+            // Code that can be reached without the loop reads none of its registers.
+            exits.retain(|&exit| flow.dominates(natural.header, exit) && exit != natural.header);
+            exits.dedup();
+        }
+        let &[exit] = exits.as_slice() else { return None };
         let ops = blocks.iter().flat_map(|block| &function.blocks[block.0].ops);
-        let is_simple = ways_out.iter().all(|&block| sources(block).count() == 1)
-            && matches!(function.blocks[entry.0].terminator, Terminator::Jump(_))
+        let is_simple = blocks[natural.blocks.len()..].iter().all(|&b| sources(b).count() == 1)
+            && sources(exit).all(|source| blocks.contains(&source))
+            && matches!(terminator(entry), Terminator::Jump(_))
             && ops.count() <= MAX_OPS;
-        let (&[exit], true) = (exits.as_slice(), is_simple) else { return None };
-        Some(Self { blocks, entry, exit, leaves: vec![] })
+        is_simple.then_some(Self { blocks, entry, exit, leaves: vec![], usual: INDEX_LEAVES })
+    }
+
+    fn ops<'f>(&self, function: &'f Function) -> impl Iterator<Item = &'f Op> {
+        self.blocks.iter().flat_map(|block| &function.blocks[block.0].ops)
+    }
+
+    /// The values that the header's test compares.
+    fn bounds(&self, function: &Function, definitions: &Definitions<'_>) -> Vec<Register> {
+        let condition = function.blocks[self.blocks[0].0].terminator.operands().first();
+        // A range with a step chooses between two tests, of which the first has the bound.
+        let test = condition.and_then(|&c| definitions.op(c)).and_then(|op| match op.kind {
+            OpKind::Select => definitions.op(op.operands[1]),
+            _ => Some(op),
+        });
+        test.map_or(vec![], |op| op.operands.to_vec())
+    }
+
+    /// The leaves behind the loop's bound and its squares that need 64 bits, if one of those squares
+    /// depends on the counter that the bound limits.
+    fn squared_leaves(
+        &self,
+        function: &Function,
+        definitions: &Definitions<'_>,
+        ranges: &Ranges,
+    ) -> Vec<Register> {
+        let is_square = |op: &&Op| {
+            matches!(op.kind, OpKind::Int(IntOp::Mul, _))
+                && op.operands[0] == op.operands[1]
+                && !SMALL_INDEX.contains(ranges.interval(op.results[0]))
+        };
+        let (mut leaves, mut seen) = (vec![], FxHashSet::default());
+        let mut collect = |register, seen: &mut _| {
+            self.collect_leaves(register, function, definitions, &mut leaves, seen).is_some()
+        };
+        let counters = &function.blocks[self.blocks[0].0].parameters;
+        let bounds = self.bounds(function, definitions);
+        let is_worthwhile =
+            self.ops(function).filter(is_square).all(|op| collect(op.operands[0], &mut seen))
+                && counters.iter().any(|c| seen.contains(c) && bounds.contains(c))
+                && bounds.iter().all(|&bound| collect(bound, &mut seen));
+        leaves.retain(|&leaf| !SQUARED_LEAVES.contains(ranges.interval(leaf)));
+        let is_possible = leaves.iter().all(|leaf| leaf.bits().is_none());
+        if is_worthwhile && is_possible { leaves } else { vec![] }
     }
 
     /// The leaves behind the loop's undecided tests for a negative value, and behind its bound.
@@ -126,23 +191,16 @@ impl Loop {
                 .then_some(leaves)
         };
         let mut leaves = vec![];
-        for op in self.blocks.iter().flat_map(|block| &function.blocks[block.0].ops) {
+        for op in self.ops(function) {
             let is_test = op.kind == OpKind::Compare(Relation::Lt, Sign::Signed)
                 && op.operands[1].as_int() == Some(0);
             if is_test && range(op.results[0]).single().is_none() {
                 leaves.extend(leaves_of(op.operands[0], true).unwrap_or_default());
             }
         }
-        if let (false, &[condition]) =
-            (leaves.is_empty(), function.blocks[self.blocks[0].0].terminator.operands())
-        {
-            // A range with a step chooses between two tests, of which the first has the bound.
-            let test = definitions.op(condition).and_then(|op| match op.kind {
-                OpKind::Select => definitions.op(op.operands[1]),
-                _ => Some(op),
-            });
-            let bounds = test.into_iter().flat_map(|op| &op.operands);
-            leaves.extend(bounds.filter_map(|&bound| leaves_of(bound, false)).flatten());
+        if !leaves.is_empty() {
+            let bounds = self.bounds(function, definitions).into_iter();
+            leaves.extend(bounds.filter_map(|bound| leaves_of(bound, false)).flatten());
         }
         leaves.sort_by_key(|leaf| leaf.index());
         leaves.dedup();
@@ -163,6 +221,7 @@ impl Loop {
             _ if !register.scalar().is_integer() || register.scalar().bits() < 32 => return None,
             Some(Definition::Op(block, _, op)) if self.blocks.contains(&block) => match op.kind {
                 OpKind::Int(IntOp::Add | IntOp::Mul, _) => op.operands.to_vec(),
+                OpKind::Int(IntOp::Sub, _) if self.usual.low < 0 => op.operands.to_vec(),
                 OpKind::Convert(_) | OpKind::Within => vec![op.operands[0]],
                 _ => return None,
             },
@@ -219,7 +278,14 @@ impl Loop {
         w.set_origin(origin);
         let mut are_small = Register::from(true);
         for &leaf in &self.leaves {
-            let is_small = w.compare_as(Sign::Unsigned, Relation::Le, leaf, GREATEST_LEAF);
+            let Interval { low, high } = self.usual;
+            let is_small = if low == 0 {
+                w.compare_as(Sign::Unsigned, Relation::Le, leaf, high)
+            } else {
+                let (above, below) =
+                    (w.compare(Relation::Ge, leaf, low), w.compare(Relation::Le, leaf, high));
+                w.and(above, below)
+            };
             are_small = w.and(are_small, is_small);
         }
         let usual = w.add_block(&[]).0;
