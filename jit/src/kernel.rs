@@ -156,11 +156,11 @@ impl Kernel {
     ) -> Result<Option<Prepared>, Error> {
         shape.check()?;
         let mut arguments = Box::<Arguments>::default();
-        let overload =
-            match self.dispatched.find(backend, self.is_checked(backend), values, &mut arguments) {
-                None => self.dispatch(backend, shape, values, effort, &mut arguments)?,
-                known => known,
-            };
+        let check = self.is_checked(backend);
+        if let Some(known) = self.dispatched.find(backend, check, values, &mut arguments) {
+            return known.select(shape, arguments, effort);
+        }
+        let overload = self.dispatch(backend, shape, values, effort, &mut arguments)?;
         overload.map_or(Ok(None), |overload| overload.select(shape, arguments, effort))
     }
 

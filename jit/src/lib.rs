@@ -17,6 +17,7 @@
 //! # Ok::<(), treadle_jit::Error>(())
 //! ```
 
+mod append_only;
 pub mod artifact;
 mod backend;
 mod build_id;

@@ -1,12 +1,13 @@
 //! A kernel typed for one list of argument types, and its variants for different launches.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use treadle_core::draft::Draft;
 use treadle_core::{Platform, Specialization, Target, Type, TypedKernel};
 use treadle_runtime::{Arguments, LaunchPlan, LaunchShape, LoadedKernel};
 
+use crate::append_only::AppendOnly;
 use crate::destination::Destination;
 use crate::dump::dump;
 use crate::extras::LaunchExtras;
@@ -34,7 +35,7 @@ pub struct Overload {
     first: Arc<Variant>,
     /// The integer parameters that are still assumed to be small and not negative.
     small_integers: AtomicU64,
-    later: RwLock<Vec<Arc<Variant>>>,
+    later: AppendOnly<Arc<Variant>>,
 }
 
 /// An overload lowered for the launches that meet one [`Specialization`].
@@ -92,7 +93,7 @@ impl Overload {
             options,
             first,
             small_integers,
-            later: RwLock::default(),
+            later: AppendOnly::default(),
         })
     }
 
@@ -128,8 +129,11 @@ impl Overload {
 
     /// Its variants so far, oldest first.
     pub fn variants(&self) -> Vec<Arc<Variant>> {
-        let later = self.later.read().unwrap_or_else(PoisonError::into_inner);
-        std::iter::once(&self.first).chain(later.iter()).cloned().collect()
+        self.each_variant().cloned().collect()
+    }
+
+    fn each_variant(&self) -> impl Iterator<Item = &Arc<Variant>> {
+        std::iter::once(&self.first).chain(self.later.iter())
     }
 
     /// The variant to inspect: the newest that has been loaded, or else the first.
@@ -144,21 +148,14 @@ impl Overload {
         &self,
         wanted: Specialization,
         effort: Effort,
-    ) -> Result<Option<Arc<Variant>>, Error> {
-        if self.first.specialization == wanted {
-            return Ok(Some(self.first.clone()));
-        }
-        let find = |all: &[Arc<Variant>]| all.iter().find(|v| v.specialization == wanted).cloned();
-        let known = find(&self.later.read().unwrap_or_else(PoisonError::into_inner));
+    ) -> Result<Option<&Arc<Variant>>, Error> {
+        let is_wanted = |variant: &Arc<Variant>| variant.specialization == wanted;
+        let known = self.each_variant().find(|variant| is_wanted(variant));
         if known.is_some() || effort == Effort::None {
             return Ok(known);
         }
         let variant = Variant::lower(&self.typed, wanted, &self.platform, &self.options)?;
-        let mut later = self.later.write().unwrap_or_else(PoisonError::into_inner);
-        if find(&later).is_none() {
-            later.push(variant);
-        }
-        Ok(find(&later))
+        Ok(Some(self.later.insert(variant, is_wanted)))
     }
 
     /// The block shape to specialise on, while there is room for one more.
@@ -166,11 +163,8 @@ impl Overload {
         if self.first.specialization.block == Some(block) || self.first.draft.needs_block_shape() {
             return Some(block);
         }
-        let later = self.later.read().unwrap_or_else(PoisonError::into_inner);
         let mut shapes = smallvec::SmallVec::<[_; SPECIALIZED_BLOCK_SHAPES]>::new();
-        for shape in
-            std::iter::once(&self.first).chain(later.iter()).filter_map(|v| v.specialization.block)
-        {
+        for shape in self.each_variant().filter_map(|v| v.specialization.block) {
             if !shapes.contains(&shape) {
                 shapes.push(shape);
             }
@@ -233,8 +227,8 @@ impl Overload {
             if effort == Effort::None && variant.loaded.get().is_none() {
                 return Ok(None);
             }
-            self.load(&variant)?;
-            return Ok(Some(Prepared { variant, shape, layout, arguments }));
+            self.load(variant)?;
+            return Ok(Some(Prepared { variant: variant.clone(), shape, layout, arguments }));
         }
     }
 

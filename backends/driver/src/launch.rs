@@ -233,8 +233,9 @@ impl CudaKernel {
                 _ => layout.word(kind, shape).unwrap_or(0),
             });
         }
-        let mut parameters: SmallVec<[_; 48]> =
-            words.iter().chain(&hidden).map(parameter).collect();
+        let mut parameters = SmallVec::<[_; 48]>::new();
+        parameters.extend(words.iter().map(parameter));
+        parameters.extend(hidden.iter().map(parameter));
         let shape = LaunchShape { shared_bytes: layout.shared_bytes, ..*shape };
         let is_cooperative = self.plan.is_cooperative();
         let backups = self.back_up(current, arguments, stream)?;

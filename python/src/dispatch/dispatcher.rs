@@ -111,7 +111,7 @@ impl Dispatcher {
         loop {
             let (read, has_stand_ins) = lazy::without_loading(|| {
                 for (index, argument) in arguments.iter_borrowed().enumerate() {
-                    values.push(host::extract(&argument).map_err(|error| (index, error))?);
+                    host::extract_into(&argument, values).map_err(|error| (index, error))?;
                 }
                 Ok(())
             });

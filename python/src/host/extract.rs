@@ -129,6 +129,19 @@ pub fn extract(object: &Bound<'_, PyAny>) -> PyResult<HostValue> {
     }
 }
 
+/// Appends what [`extract`] gives. A value is large, so a device array's is not passed as a result.
+#[inline]
+pub(crate) fn extract_into(
+    object: &Bound<'_, PyAny>,
+    values: &mut SmallVec<[HostValue; 8]>,
+) -> PyResult<()> {
+    match object.cast::<Array>() {
+        Ok(array) => values.push(array.get().value()),
+        Err(_) => values.push(extract(object)?),
+    }
+    Ok(())
+}
+
 fn extract_by_class(object: &Bound<'_, PyAny>) -> PyResult<HostValue> {
     match extractor(object)? {
         (extractor, true) => extractor.read(object)?.ok_or_else(|| unsupported(object)),
