@@ -163,6 +163,38 @@ def test_no_code_is_loaded_while_a_kernel_may_wait_for_the_host(simulate):
     """)
 
 
+def test_a_kernel_that_always_follows_another_is_tuned(simulate):
+    simulate("""
+        @cuda.jit(tune=False)
+        def first(out):
+            out[0] = 0
+
+        step()
+        tune(work, lambda: (first[1, 1](out), step()))
+        assert driver.last_grid_width() == BLOCKS // 8 and driver.loads_that_waited() == 0
+    """)
+
+
+def test_a_program_that_keeps_work_queued_is_never_made_to_wait(simulate):
+    simulate("""
+        events = [cuda.event(), cuda.event()]
+
+        def pipelined():
+            work[BLOCKS, 32](out, 1)
+            events[0].record()
+            events.reverse()
+            events[0].synchronize()
+            time.sleep(0.002)
+
+        end = time.monotonic() + 1.5
+        while time.monotonic() < end:
+            pipelined()
+        assert said(work)[0].startswith("under way") and driver.load_count() == 1
+        tune(work, step)
+        assert driver.loads_that_waited() == 0
+    """)
+
+
 def test_a_process_can_fork_and_exit_while_candidates_compile(simulate):
     simulate("""
         while not said(work)[0].startswith("under way") if work._overloads() else True:

@@ -93,7 +93,7 @@ impl Measured {
             Verdict::Skip(gap) => self.gap.store(gap, Ordering::Relaxed),
             Verdict::Tune(facts, seconds) => {
                 self.source.fill(draft);
-                let trial = Trial::start(&self.source, &facts, launch.shape, seconds);
+                let trial = Trial::start(&self.source, plain, &facts, launch.shape, seconds);
                 vacancy.get_or_init(|| Case {
                     facts,
                     choice: OnceLock::new(),

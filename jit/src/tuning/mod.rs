@@ -48,8 +48,9 @@ impl Mode {
 /// Picks the code for each launch of one variant.
 pub(crate) struct Tuner {
     method: Method,
-    /// The GPU, if the kernel may wait there for the host, so that others must know when it runs.
-    waits_on: Option<Arc<dyn Device>>,
+    gpu: Option<Arc<dyn Device>>,
+    /// Whether the kernel may wait for the host, so that others must know when it runs.
+    may_wait: bool,
 }
 
 enum Method {
@@ -115,10 +116,10 @@ impl Tuner {
         platform: &Platform,
         options: &KernelOptions,
     ) -> Self {
-        let may_wait = is_gpu(platform) && treadle_tuner::may_wait(draft);
         Self {
             method: Method::of(draft, compiler, platform, options),
-            waits_on: may_wait.then(|| platform.device().clone()),
+            gpu: is_gpu(platform).then(|| platform.device().clone()),
+            may_wait: is_gpu(platform) && treadle_tuner::may_wait(draft),
         }
     }
 
@@ -131,9 +132,15 @@ impl Tuner {
         launch: Launch<'_>,
     ) -> Result<(), Error> {
         let is_queued = |_: &_| on_gpu(plain).is_some_and(|plain| plain.can_time(&launch));
-        let (waits_on, stream) = (self.waits_on.as_ref().filter(is_queued), launch.stream);
-        self.method.launch(draft, plain, launch)?;
-        Ok(waits_on.map_or(Ok(()), |device| quiet::note_waiter(device, stream))?)
+        let (has_loads, stream) = (quiet::has_loads(), launch.stream);
+        let gpu = self.gpu.as_ref().filter(|_| has_loads || self.may_wait).filter(is_queued);
+        let run = || self.method.launch(draft, plain, launch);
+        let Some(gpu) = gpu else { return run() };
+        if has_loads { quiet::load_before(gpu, stream, run) } else { run() }?;
+        if self.may_wait {
+            quiet::note_waiter(gpu, stream)?;
+        }
+        Ok(())
     }
 }
 

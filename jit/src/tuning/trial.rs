@@ -7,12 +7,12 @@ use std::iter::once;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 
-use treadle_driver::{CudaDevice, CudaKernel, Timing};
-use treadle_runtime::{Error, Launch, LaunchShape, LoadedKernel, Stream};
+use treadle_driver::{CudaDevice, CudaKernel, KernelAttributes, Timing};
+use treadle_runtime::{Error, Launch, LaunchShape, LoadedKernel};
 use treadle_tuner::{Contest, Facts, Input, Recipe};
 
 use super::candidate::{Candidate, Code, Source, on_gpu};
-use super::quiet::Lookout;
+use super::quiet;
 use super::workers::{self, lock};
 use crate::cache;
 
@@ -39,16 +39,18 @@ impl fmt::Display for Choice {
 }
 
 enum News {
-    Compiled(Code),
-    Refused(Recipe),
-    /// The winner that the cache names, with its ratio. The plain one needs no code.
-    Recalled(Option<Code>, f64),
+    /// A candidate, unless it could not be compiled or is unfit.
+    Answer(Recipe, Option<Candidate>),
+    /// The winner that the cache names, with its ratio.
+    Recalled(Candidate, f64),
 }
 
 /// What the workers need. They hold it weakly, so that a kernel's jobs end with it.
 struct Subject {
     source: Arc<Source>,
     facts: Facts,
+    /// What the plain code uses, and the threads of a block.
+    plain: (KernelAttributes, u64),
     device_name: String,
     /// The digests of the drafts that have been compiled.
     compiled: Mutex<HashSet<blake3::Hash>>,
@@ -59,10 +61,6 @@ pub(super) struct Trial {
     subject: Arc<Subject>,
     news: Receiver<News>,
     contest: Contest,
-    /// The ratio of the winner that the cache has named, in which case there is no contest.
-    recalled: Option<f64>,
-    unloaded: Vec<Code>,
-    lookout: Lookout,
     candidates: Vec<Candidate>,
     in_flight: VecDeque<(Recipe, Timing)>,
 }
@@ -71,6 +69,7 @@ impl Trial {
     /// Starts the contest for launches that take about `seconds`. The shape is that of any launch.
     pub fn start(
         source: &Arc<Source>,
+        plain: &CudaKernel,
         facts: &Facts,
         mut shape: LaunchShape,
         seconds: f64,
@@ -86,18 +85,17 @@ impl Trial {
         let subject = Arc::new(Subject {
             source: source.clone(),
             facts: facts.clone(),
+            plain: (plain.attributes(), shape.threads_per_block()),
             device_name: gpu.map_or("", CudaDevice::name).into(),
             compiled: Mutex::default(),
             news: sender,
         });
         let recipes = contest.requests();
-        workers::submit(once(subject.job(|subject| match subject.recall() {
-            Some(news) => drop(subject.news.send(news)),
-            None => subject.request(recipes),
+        workers::submit(once(subject.job(|subject| {
+            subject.recall().unwrap_or_else(|| subject.request(recipes));
         })));
-        let candidates = vec![Candidate::default()];
-        let (recalled, unloaded, lookout, in_flight) = Default::default();
-        Self { subject, news, contest, recalled, unloaded, lookout, candidates, in_flight }
+        let (candidates, in_flight) = (vec![Candidate::default()], VecDeque::new());
+        Self { subject, news, contest, candidates, in_flight }
     }
 
     fn candidate(&self, recipe: Recipe) -> &Candidate {
@@ -109,17 +107,14 @@ impl Trial {
     pub fn advance(&mut self) -> Option<Choice> {
         for news in self.news.try_iter() {
             match news {
-                News::Compiled(code) => self.unloaded.push(code),
-                News::Refused(recipe) => self.contest.answer(recipe, false),
-                News::Recalled(code, ratio) => {
-                    self.recalled = Some(ratio);
-                    self.unloaded.extend(code);
+                News::Answer(recipe, candidate) => {
+                    self.contest.answer(recipe, candidate.is_some());
+                    self.candidates.extend(candidate);
+                }
+                News::Recalled(candidate, ratio) => {
+                    return Some(Choice { candidate, ratio, is_from_cache: true });
                 }
             }
-        }
-        if let Some(ratio) = self.recalled {
-            let candidate = self.candidates.last().filter(|_| self.unloaded.is_empty())?.clone();
-            return Some(Choice { candidate, ratio, is_from_cache: true });
         }
         while let Some((recipe, timing)) = self.in_flight.front()
             && let Some(seconds) = timing.seconds().transpose()
@@ -143,9 +138,6 @@ impl Trial {
         mut launch: Launch<'_>,
     ) -> Result<(), Error> {
         let timed = on_gpu(plain).filter(|plain| plain.can_time(&launch));
-        if let Some(plain) = timed.filter(|_| !self.unloaded.is_empty()) {
-            self.load(plain, launch.stream, launch.shape.threads_per_block());
-        }
         let Some(turn) = timed.map(|_| self.contest.turn()).filter(|turn| turn.is_timed) else {
             return self.candidate(self.contest.leader()).launch(plain, launch);
         };
@@ -155,34 +147,6 @@ impl Trial {
         let timing = timing.inspect_err(|_| self.contest.timed(turn.recipe, None))?;
         self.in_flight.push_back((turn.recipe, timing));
         Ok(())
-    }
-
-    /// Loads what has been compiled, if this is a moment to.
-    fn load(&mut self, plain: &CudaKernel, stream: Stream, threads: u64) {
-        let source = &self.subject.source;
-        if !self.lookout.may_load(&**source.platform.device(), stream).unwrap_or(false) {
-            return;
-        }
-        let (plain, plan) = (plain.attributes(), &source.draft().plan);
-        let is_stack_fixed = plan.reservations.is_empty() && !plan.recursive;
-        let local_bytes = plain.local_bytes.max(if is_stack_fixed { SPARE_STACK_BYTES } else { 0 });
-        let keeps_occupancy = |registers| {
-            registers <= plain.registers || !treadle_tuner::may_need_occupancy(source.draft())
-        };
-        let fits = |candidate: &Candidate| {
-            candidate.on_gpu().map(CudaKernel::attributes).is_some_and(|own| {
-                own.local_bytes <= local_bytes
-                    && u64::from(own.max_threads_per_block) >= threads
-                    && keeps_occupancy(own.registers)
-            })
-        };
-        for code in self.unloaded.drain(..) {
-            let (recipe, candidate) = (code.recipe, source.load(code).ok().filter(fits));
-            if self.recalled.is_none() {
-                self.contest.answer(recipe, candidate.is_some());
-            }
-            self.candidates.extend(candidate);
-        }
     }
 }
 
@@ -204,7 +168,7 @@ impl Subject {
             self.job(move |subject| {
                 let compile = std::panic::AssertUnwindSafe(|| subject.compile(recipe));
                 let code = std::panic::catch_unwind(compile).ok().flatten();
-                drop(subject.news.send(code.map_or(News::Refused(recipe), News::Compiled)));
+                subject.deliver(code, move |candidate| News::Answer(recipe, candidate));
             })
         }));
     }
@@ -217,6 +181,32 @@ impl Subject {
         is_new.then(|| self.source.compile(&draft, recipe).ok()).flatten()
     }
 
+    /// Tells the trial of a candidate once its code, if it has any, is loaded.
+    fn deliver(
+        self: &Arc<Self>,
+        code: Option<Code>,
+        news: impl FnOnce(Option<Candidate>) -> News + Send + 'static,
+    ) {
+        let Some(code) = code else { return drop(self.news.send(news(None))) };
+        let load = self.job(|subject| {
+            let candidate = subject.source.load(code).ok().filter(|own| subject.fits(own));
+            drop(subject.news.send(news(candidate)));
+        });
+        quiet::defer(self.source.platform.device(), load);
+    }
+
+    /// Whether a candidate can run every launch that the plain code can, with no larger stack.
+    fn fits(&self, candidate: &Candidate) -> bool {
+        let ((plain, threads), draft) = (self.plain, self.source.draft());
+        let is_stack_fixed = draft.plan.reservations.is_empty() && !draft.plan.recursive;
+        let local_bytes = plain.local_bytes.max(if is_stack_fixed { SPARE_STACK_BYTES } else { 0 });
+        candidate.on_gpu().map(CudaKernel::attributes).is_some_and(|own| {
+            own.local_bytes <= local_bytes
+                && u64::from(own.max_threads_per_block) >= threads
+                && (own.registers <= plain.registers || !treadle_tuner::may_need_occupancy(draft))
+        })
+    }
+
     /// All that decides the choice, unless the kernel is kept out of the disk cache.
     fn key(&self) -> Option<impl fmt::Debug> {
         let Source { platform, options, .. } = &*self.source;
@@ -224,12 +214,14 @@ impl Subject {
         (!options.uncached).then(|| (device, options, &self.facts, self.source.draft()))
     }
 
-    fn recall(&self) -> Option<News> {
+    /// Delivers the winner that the cache names, if it names one. The plain one needs no code.
+    fn recall(self: &Arc<Self>) -> Option<()> {
         let entry = String::from_utf8(cache::get(&self.key()?)?).ok()?;
         let (recipe, ratio) = entry.split_once(' ')?;
         let (recipe, ratio) = (recipe.parse().ok()?, ratio.parse().ok()?);
         let code = if recipe == Recipe::default() { None } else { Some(self.compile(recipe)?) };
-        Some(News::Recalled(code, ratio))
+        self.deliver(code, move |candidate| News::Recalled(candidate.unwrap_or_default(), ratio));
+        Some(())
     }
 
     fn remember(&self, recipe: Recipe, ratio: f64) {
