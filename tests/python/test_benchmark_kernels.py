@@ -182,6 +182,11 @@ def find_positions(keys, queries, out):
     return np.searchsorted(keys, queries)
 
 
+def mark_primes(start, out):
+    n = start + np.arange(out.size)
+    return (n[:, None] % np.arange(1, n[-1] + 1) == 0).sum(1) == 2
+
+
 def fft_rows(x, twiddles, out):
     return np.fft.fft(x)
 
