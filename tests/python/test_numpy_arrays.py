@@ -177,6 +177,15 @@ def test_float16_is_accumulated_in_float32(code):
     agrees_with_numpy(code, {"a": a, "b": b}, any_layout=False)
 
 
+@pytest.mark.parametrize("function", ["np.ascontiguousarray", "np.asfortranarray"])
+@pytest.mark.parametrize("view", ["a[:n, ::step]", "a.T[:, :n]", "a[1, :n:step]", "a[::step, :n]"])
+def test_an_array_that_is_contiguous_at_run_time_is_not_copied(function, view):
+    a = np.arange(9.0).reshape(3, 3)
+    cases = [{"a": a, "n": n, "step": step} for n in range(4) for step in (1, 2, 3, -1)]
+    code = f"b = {function}({view}); b += 10; c = {function}({view}, np.int32); c += 1; a, b, c"
+    agrees_with_numpy(code, *cases, any_layout=False)
+
+
 def test_complex_numbers_with_nan_sort_last():
     parts = [1, NAN, 0]
     a = np.array([complex(x, y) for x in parts for y in parts])

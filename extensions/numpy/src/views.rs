@@ -1,4 +1,5 @@
-//! Views that move, add, reverse or split axes. None of them copies.
+//! Views that move, add, reverse or split axes. Only those that make an array
+//! contiguous may copy.
 
 use treadle_array::{ArrayType, Order};
 use treadle_builtins::{NumberType, TupleType};
@@ -64,15 +65,10 @@ pub(crate) fn install(registry: &mut Registry) {
         define(registry, function, "a, dtype=None", move |r, [a, dtype]| {
             let array = at_least(r, &a.array()?, 1);
             let element = dtype.dtype_or(array.element().clone())?;
-            let ty = array.expr().ty();
-            if ty.require::<ArrayType>()?.has_order(order) && element == *array.element() {
-                return Ok(array.expr());
-            }
-            if order == Order::C {
-                return Ok(array.copy_as(&element).expr());
-            }
-            let reversed = array.expr().apply("numpy.transpose").array()?;
-            Ok(reversed.copy_as(&element).expr().apply("numpy.transpose"))
+            let turn = |a| if order == Order::F { r.call("numpy.transpose", &[a]) } else { a };
+            let array = turn(array.expr()).array()?;
+            let is_converted = element != *array.element();
+            Ok(turn(if is_converted { array.copy_as(&element).expr() } else { array.contiguous() }))
         });
     }
 }

@@ -279,6 +279,17 @@ impl<'r> View<'r> {
         Self { ty: self.ty.viewed(self.ndim(), Order::C), ..self }
     }
 
+    /// An array in C order: this one if its strides allow that at run time, or else a copy.
+    pub(crate) fn contiguous(&self) -> Expr<'r> {
+        if self.ty.order == Order::C {
+            return self.expr();
+        }
+        let flags = self.expr().apply(&keys::attribute("flags"));
+        let itself = self.clone().in_c_order().expr();
+        let copy = || self.copy_as(self.element()).expr().cast(&itself.ty());
+        self.context.choose(flags.apply(&keys::attribute("c_contiguous")), || itself, copy)
+    }
+
     /// Its elements in another shape of the same size: a view if it is in C order, or else a copy.
     pub fn reshaped(&self, shape: &[Expr<'r>]) -> Self {
         if self.ty.order != Order::C {
