@@ -107,7 +107,8 @@ impl Arguments {
         if pointers.count() != self.buffers.len() {
             return false; // A bare address could point anywhere.
         }
-        let spans: SmallVec<[_; 8]> = self.buffers.iter().map(|b| b.array.byte_span()).collect();
+        let mut spans = SmallVec::<[_; 8]>::new();
+        self.buffers.iter().for_each(|buffer| spans.push(buffer.array.byte_span()));
         let mut written = self.buffers.iter().enumerate().filter(|(_, b)| plan.may_write(b.word));
         written.all(|(index, _)| {
             let own = &spans[index];

@@ -111,7 +111,8 @@ impl Dispatcher {
         loop {
             let (read, has_stand_ins) = lazy::without_loading(|| {
                 for (index, argument) in arguments.iter_borrowed().enumerate() {
-                    host::extract_into(&argument, values).map_err(|error| (index, error))?;
+                    host::extract_to(&argument, |value| values.push(value))
+                        .map_err(|error| (index, error))?;
                 }
                 Ok(())
             });

@@ -15,11 +15,16 @@ use treadle_runtime::{DType, Extents, HostArray, Residence, Stream, StreamOrdere
 use super::numpy::numpy;
 use super::{current_backend, dtype_from_numpy};
 
+#[inline]
 pub(super) fn extents(sequence: &Bound<'_, PyAny>) -> PyResult<Extents> {
-    match sequence.cast::<PyTuple>() {
-        Ok(tuple) => tuple.iter_borrowed().map(|item| item.extract()).collect(),
-        Err(_) => sequence.try_iter()?.map(|item| item?.extract()).collect(),
+    let Ok(tuple) = sequence.cast::<PyTuple>() else {
+        return sequence.try_iter()?.map(|item| item?.extract()).collect();
+    };
+    let mut extents = Extents::new();
+    for item in tuple.iter_borrowed() {
+        extents.push(item.extract()?);
     }
+    Ok(extents)
 }
 
 /// Refuses a shape and strides that no array has.
@@ -97,9 +102,11 @@ pub(super) fn read_cupy(object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
     let data = object.getattr(intern!(py, "data"))?;
     let device = data.getattr(intern!(py, "device_id"))?;
     let stream = CURRENT_STREAM.import(py, "cupy.cuda", "get_current_stream")?.call1((&device,))?;
-    let stream = Some(Stream(stream.getattr(intern!(py, "ptr"))?.extract()?));
+    // Python converts to a signed integer in half the time, and no address has its top bit set.
+    let pointer = |of: Bound<'_, PyAny>| of.getattr(intern!(py, "ptr"))?.extract::<i64>();
+    let stream = Some(Stream(pointer(stream)? as u64));
     Ok(HostArray {
-        address: data.getattr(intern!(py, "ptr"))?.extract()?,
+        address: pointer(data)? as u64,
         dtype: dtype_from_numpy(&object.getattr(intern!(py, "dtype"))?)?,
         shape: extents(&object.getattr(intern!(py, "shape"))?)?,
         strides: extents(&object.getattr(intern!(py, "strides"))?)?,

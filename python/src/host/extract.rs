@@ -117,36 +117,27 @@ fn choose(object: &Bound<'_, PyAny>, class: &Bound<'_, PyType>) -> PyResult<(Ext
 /// Describes a Python object, or says why it cannot be passed to a kernel. No array is copied.
 #[inline]
 pub fn extract(object: &Bound<'_, PyAny>) -> PyResult<HostValue> {
-    // The commonest arguments are told apart with no lookup.
-    if let Ok(real) = object.cast_exact::<PyFloat>() {
-        Ok(HostValue::Float(real.value()))
-    } else if object.is_exact_instance_of::<PyInt>() {
-        read_integer(object).map(HostValue::Int)
-    } else if let Ok(array) = object.cast::<Array>() {
-        Ok(array.get().value())
-    } else {
-        extract_by_class(object)
-    }
+    extract_to(object, std::convert::identity)
 }
 
-/// Appends what [`extract`] gives. A value is large, so a device array's is not passed as a result.
+/// Hands what [`extract`] gives to `take`. A value is large, and this spares the commonest
+/// arguments from being moved through several results.
 #[inline]
-pub(crate) fn extract_into(
+pub(crate) fn extract_to<T>(
     object: &Bound<'_, PyAny>,
-    values: &mut SmallVec<[HostValue; 8]>,
-) -> PyResult<()> {
-    match object.cast::<Array>() {
-        Ok(array) => values.push(array.get().value()),
-        Err(_) => values.push(extract(object)?),
+    take: impl FnOnce(HostValue) -> T,
+) -> PyResult<T> {
+    if let Ok(real) = object.cast_exact::<PyFloat>() {
+        return Ok(take(HostValue::Float(real.value())));
     }
-    Ok(())
-}
-
-fn extract_by_class(object: &Bound<'_, PyAny>) -> PyResult<HostValue> {
-    match extractor(object)? {
-        (extractor, true) => extractor.read(object)?.ok_or_else(|| unsupported(object)),
-        (_, false) => nested(1, || crate::objects::extract(object)),
+    if object.is_exact_instance_of::<PyInt>() {
+        return Ok(take(HostValue::Int(read_integer(object)?)));
     }
+    Ok(match extractor(object)? {
+        (Extractor::DeviceArray, _) => take(object.cast::<Array>()?.get().value()),
+        (extractor, true) => take(extractor.read(object)?.ok_or_else(|| unsupported(object))?),
+        (_, false) => take(nested(1, || crate::objects::extract(object))?),
+    })
 }
 
 /// Describes an object by the standard class that it derives from, or by the array protocol that
