@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy_cases import agrees_with_numpy
 
 from treadle import cuda
 from treadle.errors import TypingError
@@ -118,6 +119,25 @@ def shown(body):
 )
 def test_a_list_changes_as_in_python(agrees_with_python, body):
     agrees_with_python(shown(body), size=16)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32, np.complex128])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "np.array(list(zip(a, a[1:]))), np.array([[x, x, a[0]] for x in a if x])",
+        "np.array([((x, a[0]), (a[1], x), (x, x)) for x in a], np.complex64)",
+        "rows = [(x, a[0]) for x in a[:3]]; b = a.reshape(3, 2); b[:] = rows; b, np.sort(rows)",
+    ],
+)
+def test_a_list_of_rows_converts_to_an_array(code, dtype):
+    agrees_with_numpy(code, {"a": np.array([4, 0, 9, 1, 0, 7], dtype)}, any_layout=False)
+
+
+@pytest.mark.parametrize("row", ["(x, 1)", "((x, x), (x,))", "()"])
+def test_a_list_of_irregular_rows_converts_to_no_array(row):
+    with pytest.raises(TypingError, match="rows of one type"):
+        agrees_with_numpy(f"np.array([{row} for x in a[:0]])", {"a": np.ones(2)})
 
 
 def test_a_list_grows_past_its_slot(agrees_with_python):

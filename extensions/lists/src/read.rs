@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use treadle_array::{ArrayType, Order, slicing};
 use treadle_builtins::composite::{self, Composed, exactly};
-use treadle_builtins::{Composer, ListType, NumberType, SliceType};
+use treadle_builtins::{Composer, ListType, NumberType, SliceType, TupleType};
 use treadle_core::prelude::*;
 use treadle_structs::instance_tests;
 
@@ -149,15 +149,25 @@ fn install_iteration(registry: &mut Registry) {
     });
 }
 
-/// The items of a list of numbers as an array, which must not outlive the call that it is made for.
+/// The type of the numbers in an item, if they have one, and the shape in which tuples nest them.
+fn numbers_in(item: &Type) -> Option<(Type, Vec<i64>)> {
+    let Some(TupleType(members)) = item.get() else {
+        return item.is::<NumberType>().then(|| (item.clone(), vec![]));
+    };
+    let (first, mut others) = (numbers_in(members.first()?)?, members.iter().skip(1));
+    let is_regular = others.all(|other| numbers_in(other).as_ref() == Some(&first));
+    is_regular.then(|| (first.0, [vec![members.len() as i64], first.1].concat()))
+}
+
+/// The numbers of a list as an array, which must not outlive the call that it is made for.
 fn view(c: &mut Composer<'_, '_>, list: &Value) -> Composed {
-    let item = list.ty.require::<GrowableType>()?.item()?;
-    if !item.is::<NumberType>() {
-        reject!("only a list of numbers converts to an array, not {}", list.ty);
-    }
-    c.write(&ArrayType::new(item.clone(), 1, Order::C).into(), |b| {
+    let Some((element, inner)) = numbers_in(list.ty.require::<GrowableType>()?.item()?) else {
+        reject!("{} converts to no array: its items must be numbers, or rows of one type", list.ty);
+    };
+    c.write(&ArrayType::new(element, 1 + inner.len(), Order::C).into(), |b| {
         let list = List::open(b, list)?;
-        Ok([list.items(b), list.length(b)][..].into())
+        let inner = inner.iter().map(|extent| extent.like(Scalar::I64));
+        Ok([list.items(b), list.length(b)].into_iter().chain(inner).collect())
     })
 }
 
