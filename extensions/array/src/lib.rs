@@ -13,6 +13,7 @@ mod expression;
 mod flags;
 mod indexing;
 mod membership;
+pub mod operators;
 mod overlap;
 pub mod slicing;
 mod types;

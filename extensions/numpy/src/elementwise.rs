@@ -3,33 +3,10 @@
 //! A result that is given no array gets a new local one, which the next operation may [fuse](Expression)
 //! with.
 
-use treadle_array::{Array, ArrayType, Elementwise, Expression, Order};
+use treadle_array::{Array, ArrayType, Elementwise, Expression, Order, operators};
 use treadle_builtins::composite::Composed;
 use treadle_builtins::{Composer, NumberType, TupleType};
 use treadle_core::prelude::*;
-
-/// The operators with an in-place form, and their ufuncs.
-const ARITHMETIC: [(&str, &str); 12] = [
-    ("operator.add", "numpy.add"),
-    ("operator.sub", "numpy.subtract"),
-    ("operator.mul", "numpy.multiply"),
-    ("operator.truediv", "numpy.divide"),
-    ("operator.floordiv", "numpy.floor_divide"),
-    ("operator.mod", "numpy.remainder"),
-    ("operator.pow", "numpy.power"),
-    ("operator.lshift", "numpy.left_shift"),
-    ("operator.rshift", "numpy.right_shift"),
-    ("operator.and_", "numpy.bitwise_and"),
-    ("operator.or_", "numpy.bitwise_or"),
-    ("operator.xor", "numpy.bitwise_xor"),
-];
-
-const UNARY: [(&str, &str); 4] = [
-    ("operator.neg", "numpy.negative"),
-    ("operator.pos", "numpy.positive"),
-    ("operator.invert", "numpy.invert"),
-    ("abs", "numpy.absolute"),
-];
 
 /// The ufuncs of the comparisons, in the order of [`treadle_builtins::RELATIONS`].
 pub(crate) const COMPARISONS: [&str; 6] =
@@ -47,17 +24,12 @@ pub(crate) fn install(registry: &mut Registry, function: &str, inputs: usize, ou
 /// Makes an operator mean its ufunc on arrays, and a ufunc its operator on elements that are not
 /// numbers, such as dates.
 pub(crate) fn install_operators(registry: &mut Registry) {
-    let relations = treadle_builtins::RELATIONS.into_iter().zip(COMPARISONS);
-    let comparisons = relations.map(|((operator, _), ufunc)| (operator, format!("numpy.{ufunc}")));
-    let others =
-        ARITHMETIC.into_iter().chain(UNARY).map(|(operator, ufunc)| (operator, ufunc.into()));
-    for (operator, ufunc) in others.chain(comparisons) {
-        let (operator_symbol, ufunc_symbol) =
-            (Constant::symbol(operator), Constant::symbol(&ufunc));
-        registry.template([operator], &ufunc, move |query| {
+    for (operator, ufunc) in operators::all() {
+        let (operator_symbol, ufunc_symbol) = (Constant::symbol(operator), Constant::symbol(ufunc));
+        registry.template([operator], ufunc, move |query| {
             forward(query, &ufunc_symbol, "array", has_array(query.arguments))
         });
-        registry.template([&ufunc], operator, move |query| {
+        registry.template([ufunc], operator, move |query| {
             let is_plain = |operand: &Operand| {
                 operand.ty.is::<NumberType>() || operand.ty.decays_to().is_some()
             };
@@ -67,7 +39,7 @@ pub(crate) fn install_operators(registry: &mut Registry) {
             forward(query, &operator_symbol, "element", has_other && !has_array(query.arguments))
         });
     }
-    for (operator, ufunc) in ARITHMETIC {
+    for (operator, ufunc) in operators::ARITHMETIC {
         let assigning = operator.trim_end_matches('_').replace('.', ".i");
         let typing = move |query: &Query<'_>| type_in_place(query, ufunc);
         registry.define([&assigning], &format!("{ufunc}.in_place"), typing, move |b, call| {

@@ -1,6 +1,6 @@
 //! `cuda.tile.map`, casts and operators. All broadcast as NumPy does.
 
-use treadle_array::arguments;
+use treadle_array::{arguments, operators};
 use treadle_builtins::NumberType;
 use treadle_core::prelude::*;
 use treadle_small_floats::SmallFloat;
@@ -8,32 +8,6 @@ use treadle_small_floats::SmallFloat;
 use super::write;
 use crate::ops::TileOp;
 use crate::{TileType, body};
-
-/// Each operator with the ufunc that gives it NumPy's types, in which `int32` stays `int32`.
-const OPERATORS: [(&str, &str); 22] = [
-    ("operator.add", "numpy.add"),
-    ("operator.sub", "numpy.subtract"),
-    ("operator.mul", "numpy.multiply"),
-    ("operator.truediv", "numpy.divide"),
-    ("operator.floordiv", "numpy.floor_divide"),
-    ("operator.mod", "numpy.remainder"),
-    ("operator.pow", "numpy.power"),
-    ("operator.lshift", "numpy.left_shift"),
-    ("operator.rshift", "numpy.right_shift"),
-    ("operator.and_", "numpy.bitwise_and"),
-    ("operator.or_", "numpy.bitwise_or"),
-    ("operator.xor", "numpy.bitwise_xor"),
-    ("operator.neg", "numpy.negative"),
-    ("operator.pos", "numpy.positive"),
-    ("operator.invert", "numpy.invert"),
-    ("abs", "numpy.absolute"),
-    ("operator.eq", "numpy.equal"),
-    ("operator.ne", "numpy.not_equal"),
-    ("operator.lt", "numpy.less"),
-    ("operator.le", "numpy.less_equal"),
-    ("operator.gt", "numpy.greater"),
-    ("operator.ge", "numpy.greater_equal"),
-];
 
 /// The other functions that act on each element without `cuda.tile.map`.
 const FUNCTIONS: &str = "max min math.exp math.exp2 math.log math.log2 math.sqrt math.sin math.cos \
@@ -44,7 +18,7 @@ pub fn install(registry: &mut Registry) {
     registry.define(["cuda.tile.map"], "tile.map", type_map, |b, call| {
         apply(b, call, call.result.require()?, |b, all| b.call_value(&all[0], &all[1..], &[]))
     });
-    let functions = OPERATORS.into_iter().map(|(operator, _)| operator).chain(FUNCTIONS.split(' '));
+    let functions = operators::all().map(|(operator, _)| operator).chain(FUNCTIONS.split(' '));
     registry.define(functions, "tile.operator", type_operator, |b, call| {
         let function = call.data::<String>()?;
         apply(b, call, call.result.require()?, |b, elements| b.call(function, elements))
@@ -129,7 +103,8 @@ fn type_operator(query: &Query<'_>) -> Resolved {
     let applies = |(operator, ufunc): &(&str, &str)| {
         *operator == query.function && are_numbers && query.typing.compiler.has_symbol(ufunc)
     };
-    let function = OPERATORS.into_iter().find(applies).map_or(query.function, |(_, ufunc)| ufunc);
+    // The ufunc gives NumPy's types, in which `int32` stays `int32`.
+    let function = operators::all().find(applies).map_or(query.function, |(_, ufunc)| ufunc);
     let result = query.typing.call(function, &elements)?;
     Ok(Signature::returning(TileType::new(query.typing.compiler, &result.ty, &shape)?)
         .parameters(arguments.into_iter().map(|argument| argument.ty))
