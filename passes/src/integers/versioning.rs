@@ -117,12 +117,11 @@ impl Loop {
             exits.dedup();
         }
         let &[exit] = exits.as_slice() else { return None };
-        let ops = blocks.iter().flat_map(|block| &function.blocks[block.0].ops);
         let is_simple = blocks[natural.blocks.len()..].iter().all(|&b| sources(b).count() == 1)
             && sources(exit).all(|source| blocks.contains(&source))
-            && matches!(terminator(entry), Terminator::Jump(_))
-            && ops.count() <= MAX_OPS;
-        is_simple.then_some(Self { blocks, entry, exit, leaves: vec![], usual: INDEX_LEAVES })
+            && matches!(terminator(entry), Terminator::Jump(_));
+        let found = Self { blocks, entry, exit, leaves: vec![], usual: INDEX_LEAVES };
+        (is_simple && found.ops(function).count() <= MAX_OPS).then_some(found)
     }
 
     fn ops<'f>(&self, function: &'f Function) -> impl Iterator<Item = &'f Op> {
