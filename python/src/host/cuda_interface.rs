@@ -102,7 +102,7 @@ pub(super) fn read_cupy(object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
     let data = object.getattr(intern!(py, "data"))?;
     let device = data.getattr(intern!(py, "device_id"))?;
     let stream = CURRENT_STREAM.import(py, "cupy.cuda", "get_current_stream")?.call1((&device,))?;
-    // Python converts to a signed integer in half the time, and no address has its top bit set.
+    // An unsigned integer would go through Python's byte arrays, and no address has its top bit set.
     let pointer = |of: Bound<'_, PyAny>| of.getattr(intern!(py, "ptr"))?.extract::<i64>();
     let stream = Some(Stream(pointer(stream)? as u64));
     Ok(HostArray {
