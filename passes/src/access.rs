@@ -6,6 +6,9 @@
 //! then be writing it, and loads must stay where they are. An op counts as writing through
 //! each pointer that its declaration does not describe, if its effects allow that.
 //!
+//! A write through a pointer that may instead be to a local array, as the result of
+//! `np.ascontiguousarray` is, is only possible. It is judged when it happens, and not refused beforehand.
+//!
 //! The same analysis finds which captured device arrays are written, and the draft keeps a record of
 //! those alone. A constant array whose address escapes is guarded against the kernel's own writes, and
 //! watched for those of foreign code.
@@ -44,10 +47,12 @@ pub fn run(writer: &mut Writer) -> Result<()> {
         let is_leaked = uses.has_opaque_writes && uses.leaked.contains(&root);
         parameter.access =
             if is_pointer { uses.access(|other| other == root) } else { Access::Read };
+        let is_stored_to =
+            matches!(parameter.access, Access::Write(_)) || uses.possibly_written.contains(&root);
         let names: &[&str] = match parameter.access {
             _ if !is_pointer || !may_assume || is_leaked || uses.volatile.contains(&root) => &[],
             Access::Read => &["llvm.noalias", "llvm.readonly"],
-            Access::Write(_) if !uses.synchronizes => &["llvm.noalias"],
+            _ if is_stored_to && !uses.synchronizes => &["llvm.noalias"],
             _ => &[],
         };
         attributes[index].extend(names.iter().map(|&name| (name.into(), Attribute::Unit)));
@@ -58,22 +63,25 @@ pub fn run(writer: &mut Writer) -> Result<()> {
 }
 
 fn protect_constants(writer: &mut Writer, uses: &Uses, provenance: &Provenance) -> Result<()> {
-    let mut leaked = vec![];
+    let mut guarded = vec![];
     for index in 0..writer.draft.globals.len() {
         let GlobalContents::Constant(bytes) = &writer.draft.globals[index].contents else {
             continue;
         };
         let is_leaked = uses.leaked.contains(&Root::Global(index));
-        leaked.extend(is_leaked.then_some((index, bytes.len() as u64)));
+        if is_leaked && uses.writes_unknown || uses.possibly_written.contains(&Root::Global(index))
+        {
+            guarded.push((index, bytes.len() as u64));
+        }
         if uses.has_foreign_writes && (is_leaked || uses.handed_over.contains(&Root::Global(index)))
         {
             writer.draft.watch_global(index);
         }
     }
-    if leaked.is_empty() || !uses.writes_unknown {
+    if guarded.is_empty() {
         return Ok(());
     }
-    constant_guards::insert(writer, provenance, &leaked)
+    constant_guards::insert(writer, provenance, &guarded)
 }
 
 fn record_captured_writes(draft: &mut Draft) -> Result<()> {
@@ -103,6 +111,8 @@ fn record_captured_writes(draft: &mut Draft) -> Result<()> {
 struct Uses {
     /// Each root that is stored to, with the first place.
     written: Vec<(Root, Location)>,
+    /// Roots of a pointer that is stored through, and may be to a local array instead.
+    possibly_written: FxHashSet<Root>,
     /// Roots given to an op that may do anything with them.
     handed_over: FxHashSet<Root>,
     /// Roots whose address became an integer or was stored.
@@ -128,11 +138,13 @@ impl Uses {
     /// What the kernel does to the memory of the roots that `selects` picks.
     fn access(&self, selects: impl Fn(Root) -> bool) -> Access {
         let is_among = |roots: &FxHashSet<Root>| roots.iter().any(|&root| selects(root));
-        let escapes =
-            is_among(&self.handed_over) || self.has_opaque_writes && is_among(&self.leaked);
+        let is_possible = self.writes_unknown
+            || is_among(&self.possibly_written)
+            || is_among(&self.handed_over)
+            || self.has_opaque_writes && is_among(&self.leaked);
         match self.written.iter().find(|(root, _)| selects(*root)) {
             Some((_, location)) => Access::Write(location.clone()),
-            None if self.writes_unknown || escapes => Access::Unknown,
+            None if is_possible => Access::Unknown,
             None => Access::Read,
         }
     }
@@ -177,6 +189,11 @@ impl Uses {
     }
 
     fn note_write(&mut self, draft: &Draft, targets: &[Root], op: &Op) -> Result<()> {
+        self.writes_unknown |= targets.contains(&Root::Unknown);
+        if targets.iter().any(|root| matches!(root, Root::Site(_) | Root::Stack | Root::Hidden)) {
+            self.possibly_written.extend(targets);
+            return Ok(());
+        }
         for &root in targets {
             match root {
                 Root::Global(index)
@@ -195,7 +212,7 @@ impl Uses {
                 {
                     self.written.push((root, draft.location(op.origin)));
                 }
-                _ => self.writes_unknown |= root == Root::Unknown,
+                _ => {}
             }
         }
         Ok(())

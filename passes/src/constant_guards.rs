@@ -1,5 +1,6 @@
 //! Keeps a kernel from writing a constant array through a pointer that the compiler has lost track
-//! of, such as one loaded from a list. Each such write first tests its address.
+//! of, such as one loaded from a list, or that may be to a local array instead. Each such write first
+//! tests its address.
 
 use rustc_hash::FxHashSet;
 use treadle_core::Result;
@@ -16,19 +17,22 @@ pub fn insert(
     provenance: &Provenance,
     constants: &[(usize, u64)],
 ) -> Result<()> {
-    let is_untraced = |register| provenance.roots(register).contains(&Root::Unknown);
+    let may_be_constant = |root: &Root| {
+        *root == Root::Unknown || constants.iter().any(|&(global, _)| *root == Root::Global(global))
+    };
+    let needs_test = |register| provenance.roots(register).iter().any(may_be_constant);
     // The rewrite gives each result a new register, which the analysis has not seen.
     let mut renamed = FxHashSet::default();
     let mut guard = |writer: &mut Writer, op: &Op| {
         for access in op.declaration().accesses.iter().filter(|access| access.kind.writes()) {
             let pointer = op.operands[access.pointer];
-            if is_untraced(pointer) || renamed.contains(&pointer) {
+            if needs_test(pointer) || renamed.contains(&pointer) {
                 test(writer, pointer, constants);
             }
         }
         let results = writer.push_copy(op);
         let pairs = op.results.iter().zip(&results);
-        renamed.extend(pairs.filter(|(old, _)| is_untraced(**old)).map(|(_, &new)| new));
+        renamed.extend(pairs.filter(|(old, _)| needs_test(**old)).map(|(_, &new)| new));
         Ok(results)
     };
     (0..writer.draft.functions.len()).try_for_each(|function| writer.rewrite(function, &mut guard))

@@ -170,6 +170,48 @@ def test_a_pointer_that_is_kept_in_memory_cannot_write_a_read_only_array(view, t
     assert other[-1, -1] == 1 and out[0] == 1 + view(values).sum()
 
 
+TABLE = np.arange(8.0)
+TABLE.flags.writeable = False
+
+
+@cuda.jit
+def update_packed(source, step, count, out):
+    packed = np.ascontiguousarray(source[: count * step : step])
+    packed[0] = 100
+    out[0] = packed.sum()
+
+
+@cuda.jit
+def update_packed_table(source, step, count, out):
+    update_packed(TABLE, step, count, out)
+
+
+@pytest.mark.parametrize("kernel", [update_packed, update_packed_table])
+def test_what_may_be_a_copy_of_a_read_only_array_can_be_written_if_it_is_one(kernel):
+    out = np.zeros(1)
+    kernel[1, 1](TABLE, 2, 3, out)
+    assert out[0] == 106
+    with pytest.raises(TypeError, match=r"read-only array|constant array"):
+        kernel[1, 1](TABLE, 1, 3, out)
+    assert TABLE.tolist() == list(range(8))
+
+
+@pytest.mark.parametrize("size", [2, 100_000])
+def test_a_variable_that_holds_an_argument_or_a_local_array_is_judged_by_what_it_holds(size):
+    @cuda.jit
+    def kernel(source, sizes, out):
+        held = np.zeros(sizes[0]) if sizes[0] else source
+        held[0] = 100
+        out[0] = held.sum()
+
+    out = np.zeros(1)
+    kernel[1, 1](TABLE, np.array([size]), out)
+    assert out[0] == 100
+    with pytest.raises(TypeError, match=r"'source' of .* is a read-only array"):
+        kernel[1, 1](TABLE, np.array([0]), out)
+    assert TABLE[0] == 0
+
+
 def updating_one_of(table, update):
     update = cuda.jit(device=True)(update)
 
