@@ -8,10 +8,6 @@ use treadle_builtins::composite::Composed;
 use treadle_builtins::{Composer, NumberType, TupleType};
 use treadle_core::prelude::*;
 
-/// The ufuncs of the comparisons, in the order of [`treadle_builtins::RELATIONS`].
-pub(crate) const COMPARISONS: [&str; 6] =
-    ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"];
-
 /// Extends a function of scalars to arrays.
 pub(crate) fn install(registry: &mut Registry, function: &str, inputs: usize, outputs: usize) {
     let typing = move |query: &Query<'_>| type_loop(query, inputs, outputs);

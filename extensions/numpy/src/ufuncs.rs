@@ -119,8 +119,11 @@ pub(crate) fn install(registry: &mut Registry) {
     for (names, formula) in BINARY {
         ufunc(registry, names, 1, move |[a, b]| Ok(vec![formula(a, b)?]));
     }
-    for (name, (_, relation)) in elementwise::COMPARISONS.into_iter().zip(RELATIONS) {
-        ufunc(registry, name, 1, move |[a, b]| Ok(vec![a.compare_mixed(relation, b)]));
+    for (operator, name) in treadle_array::operators::all() {
+        if let Some(&(_, relation)) = RELATIONS.iter().find(|(own, _)| *own == operator) {
+            let name = name.trim_start_matches("numpy.");
+            ufunc(registry, name, 1, move |[a, b]| Ok(vec![a.compare_mixed(relation, b)]));
+        }
     }
     ufunc(registry, "modf", 2, |x: [_; 1]| Ok(real(x)?[0].modf().into()));
     ufunc(registry, "frexp", 2, |x: [_; 1]| Ok(real(x)?[0].frexp().into()));
