@@ -31,12 +31,15 @@ const ONE_FUNCTION: &str = "nvvm-reflect,always-inline,globaldce,cgscc(function-
 const MAKE_REDUCIBLE: &str = "function(lower-switch,fix-irreducible)";
 
 /// In a function with more loops, only those of constant length are unrolled. Unrolling one loop takes
-/// time in proportion to the whole function, and so does the strength reduction of its copies.
+/// time in proportion to the whole function, and so does the strength reduction of its copies. So does
+/// updating MemorySSA when a loop is rotated, so that is built only afterwards.
 const MANY_LOOPS: usize = 128;
 
 /// A function with more ops is spared the value numbering of loads, which takes more than linear time.
 /// `early-cse` removes most of the same loads, here and in `-O2` code generation.
 const MANY_OPS: usize = 10_000;
+/// So is one with more blocks, since each load is looked for in hundreds of those before it.
+const MANY_BLOCKS: usize = 1_000;
 
 /// How hard code generation tries for an expanded draft.
 pub fn quality_for(draft: &Draft) -> CodeQuality {
@@ -61,6 +64,8 @@ fn passes_for_one(function: &Function) -> String {
     let mut passes = ONE_FUNCTION.to_string();
     if has_many_loops(function) {
         passes = passes.replace("loop-unroll<O3>", "loop-unroll<O3;no-runtime;no-partial>");
+        passes = passes.replace("loop-mssa(loop-instsimplify,", "loop(loop-instsimplify,");
+        passes = passes.replace("loop-rotate,", "loop-rotate),loop-mssa(");
     }
     if is_huge(function) {
         passes = passes.replace(",gvn,", ",gvn<no-memdep>,early-cse<memssa>,");
@@ -69,7 +74,7 @@ fn passes_for_one(function: &Function) -> String {
 }
 
 fn is_huge(function: &Function) -> bool {
-    function.ops().count() > MANY_OPS
+    function.blocks.len() > MANY_BLOCKS || function.ops().count() > MANY_OPS
 }
 
 fn has_many_loops(function: &Function) -> bool {
