@@ -253,6 +253,7 @@ impl Overload {
     fn load_anew<'v>(&self, variant: &'v Variant) -> Result<&'v Arc<dyn LoadedKernel>, Error> {
         let (code, kernel) = (self.code(variant)?, (&variant.draft, variant.plan.clone()));
         let loaded = loading::load(&self.platform, &code, kernel, &self.options, Reason::Launch)?;
+        variant.tuner.after_load();
         Ok(variant.loaded.get_or_init(|| loaded))
     }
 }

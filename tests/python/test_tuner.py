@@ -163,6 +163,25 @@ def test_no_code_is_loaded_while_a_kernel_may_wait_for_the_host(simulate):
     """)
 
 
+def test_no_code_is_loaded_while_another_library_has_work_on_a_non_blocking_stream(simulate):
+    simulate("""
+        own, theirs = non_blocking_stream(), non_blocking_stream()
+        out = cuda.device_array(1, stream=own)
+        step(stream=own)
+        text = ctypes.create_string_buffer(2)
+        driver.cuMemcpyAsync(text, b"x", ctypes.c_size_t(1), ctypes.c_void_p(int(theirs)))
+        end = time.monotonic() + 1.5
+        while time.monotonic() < end:
+            work[BLOCKS, 32, own](out, 1)
+            own.synchronize()
+            time.sleep(0.001)
+        assert said(work)[0].startswith("under way") and driver.load_count() == 1
+        assert text.value == b""
+        tune(work, step)
+        assert text.value == b"x" and driver.loads_that_waited() == 0
+    """)
+
+
 def test_a_kernel_that_always_follows_another_is_tuned(simulate):
     simulate("""
         @cuda.jit(tune=False)
@@ -266,5 +285,27 @@ def test_a_kernel_that_waits_for_the_host_is_not_waited_for(on_gpu):
         while time.monotonic() < end:
             step()
         flag[0] = 1
+        tune(count, step)
+    """)
+
+
+@pytest.mark.parametrize("step", ["step()", "count[N // 64, 64, own](x)"])
+def test_another_librarys_kernel_that_waits_for_the_host_is_not_waited_for(on_gpu, step):
+    pytest.importorskip("cupy")
+    on_gpu(f"""
+        import cupy
+        source = 'extern "C" __global__ void spin(volatile int *flag) {{ while (!*flag); }}'
+        spin, theirs = cupy.RawKernel(source, "spin"), cupy.cuda.Stream(non_blocking=True)
+        x, step = counter(own := cuda.stream())
+        flag, one = cupy.zeros(1, np.int32), np.ones(1, np.int32)
+        step()
+        cuda.synchronize()
+        faulthandler.dump_traceback_later(60, exit=True)
+        spin((1,), (1,), (flag,), stream=theirs)
+        end = time.monotonic() + 1.5
+        while time.monotonic() < end:
+            {step}
+        assert said(count)[0].startswith("under way")
+        flag.set(one)
         tune(count, step)
     """)

@@ -41,6 +41,7 @@ pub(crate) struct Context {
     pub exceptions: Exceptions,
     pub releases: Releases,
     pub copy_kernel: OnceLock<Handle<sys::CUfunc_st>>,
+    pub probe_cubin: OnceLock<Result<Vec<u8>, Error>>,
     pub heap: LazyHeap,
     /// Whether the process sees other GPUs too.
     pub has_peers: bool,
@@ -112,6 +113,7 @@ impl Context {
             exceptions: Exceptions::new()?,
             releases: Releases::default(),
             copy_kernel: OnceLock::new(),
+            probe_cubin: OnceLock::new(),
             heap: LazyHeap::default(),
             has_peers: CudaDevice::all()?.len() > 1,
             growing_stack: Mutex::new(()),

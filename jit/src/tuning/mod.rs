@@ -3,8 +3,10 @@
 mod candidate;
 mod forced;
 mod measured;
+mod probes;
 mod quiet;
 mod trial;
+mod waiters;
 mod workers;
 
 use std::any::Any;
@@ -123,6 +125,13 @@ impl Tuner {
         }
     }
 
+    /// Uses the moment after the variant's code has been loaded, at which the GPU is idle.
+    pub fn after_load(&self) {
+        if let (Some(gpu), Method::Measured(_)) = (&self.gpu, &self.method) {
+            quiet::restock(gpu);
+        }
+    }
+
     /// Launches the variant's own code, which is `plain`, or a candidate in its place.
     #[inline]
     pub fn launch(
@@ -138,7 +147,7 @@ impl Tuner {
         let Some(gpu) = gpu else { return run() };
         if has_loads { quiet::load_before(gpu, stream, run) } else { run() }?;
         if self.may_wait {
-            quiet::note_waiter(gpu, stream)?;
+            waiters::note(gpu, stream)?;
         }
         Ok(())
     }

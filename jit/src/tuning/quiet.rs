@@ -1,71 +1,72 @@
 //! Picks the moment at which candidates are loaded.
 //!
 //! To load code the driver waits for every running kernel, and meanwhile holds up the launches of
-//! all threads. So compiled candidates wait here until a launch, of any kernel, finds the GPU idle.
+//! all threads. So compiled candidates wait here until a launch, of any kernel, finds the GPU idle:
+//! first its own stream and the blocking ones, which is cheap to ask, and then all, by a probe.
 //!
 //! A program that never waits for the GPU fills the driver's queue, and from then on each of its
-//! launches blocks. Only then is the queue allowed to drain for a load: the program finishes no later.
-//! Nothing is loaded while a kernel runs that may be waiting for the host, which would be a deadlock.
+//! launches blocks. Only then is the queue drained for a load, a little at each launch. The GPU stays
+//! busy meanwhile, so the program finishes no later.
 
+use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use treadle_runtime::{Device, Error, Event, Stream};
+use treadle_driver::CudaDevice;
+use treadle_runtime::{Device, Stream};
 
-use super::workers::lock;
+use super::probes::Probes;
+use super::waiters;
+use super::workers::{Job, lock};
 
+/// How long a launch gives a probe. On an idle GPU that is enough for a thread to wake and answer.
+const PATIENCE: Duration = Duration::from_millis(1);
 /// The queue counts as full if the GPU stays busy for this long, and launches take most of that time.
 const WINDOW: Duration = Duration::from_millis(100);
+/// A launch that drains the queue takes as long as this many did while it was full.
+const DRAIN_RATE: u32 = 4;
+/// The driver queues about a thousand launches. One that this many have not drained is stuck.
+const MOST_DRAINING_LAUNCHES: u32 = 2048;
 
-/// The end of the last kernel that may wait, on each stream that has had one.
-static WAITERS: Mutex<Vec<Waiter>> = Mutex::new(vec![]);
-
-static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog { loads: vec![], busy: None });
-/// Whether the backlog has a load. Every launch reads this.
+static BACKLOGS: Mutex<Vec<Backlog>> = Mutex::new(vec![]);
+/// Whether a backlog has a load. Every launch reads this.
 static HAS_LOADS: AtomicBool = AtomicBool::new(false);
 
-struct Waiter {
-    device: Arc<dyn Device>,
-    stream: Stream,
-    end: Box<dyn Event>,
-}
-
-impl Waiter {
-    fn is_running(&self) -> bool {
-        !self.end.is_reached().unwrap_or(true)
-    }
-}
-
-/// Notes that a kernel which may wait has just been queued on a stream that is not being captured.
-pub(super) fn note_waiter(device: &Arc<dyn Device>, stream: Stream) -> Result<(), Error> {
-    let mut waiters = lock(&WAITERS);
-    let is_same = |waiter: &&Waiter| waiter.stream == stream && Arc::ptr_eq(&waiter.device, device);
-    if let Some(known) = waiters.iter().find(is_same).filter(|_| stream != Stream::PER_THREAD) {
-        return known.end.record(stream);
-    }
-    waiters.retain(Waiter::is_running);
-    let end = device.create_event(false)?;
-    end.record(stream)?;
-    waiters.push(Waiter { device: device.clone(), stream, end });
-    Ok(())
-}
-
-struct Load {
-    device: Arc<dyn Device>,
-    run: Box<dyn FnOnce() + Send>,
-}
-
 struct Backlog {
-    loads: Vec<Load>,
-    /// Since when every launch has found the GPU busy, and how long those launches have taken.
-    busy: Option<(Instant, Duration)>,
+    device: Arc<dyn Device>,
+    loads: Vec<Job>,
+    probes: Probes,
+    queue: Queue,
+}
+
+/// What launches have seen of the driver's queue, since there has been something to load.
+enum Queue {
+    Unknown,
+    /// Every launch has found the GPU busy, and together they have taken `launching`.
+    Busy {
+        since: Instant,
+        launches: u32,
+        launching: Duration,
+    },
+    Draining {
+        patience: Duration,
+        launches_left: u32,
+    },
+}
+
+/// Loads the probes that a GPU lacks. The caller has just loaded code, so the GPU is idle.
+pub(super) fn restock(device: &Arc<dyn Device>) {
+    let Some(gpu) = (&**device as &dyn Any).downcast_ref::<CudaDevice>() else { return };
+    let missing = Backlog::of(&mut lock(&BACKLOGS), device).probes.missing();
+    let probes = (0..missing).map_while(|_| gpu.load_probe().ok()).collect();
+    Backlog::of(&mut lock(&BACKLOGS), device).probes.add(probes);
 }
 
 /// Leaves a load for a later launch on its device to run.
 pub(super) fn defer(device: &Arc<dyn Device>, load: impl FnOnce() + Send + 'static) {
-    let mut backlog = lock(&BACKLOG);
-    backlog.loads.push(Load { device: device.clone(), run: Box::new(load) });
+    let mut backlogs = lock(&BACKLOGS);
+    Backlog::of(&mut backlogs, device).loads.push(Box::new(load));
     HAS_LOADS.store(true, Ordering::Relaxed);
 }
 
@@ -81,38 +82,78 @@ pub(super) fn load_before<R>(
     stream: Stream,
     launch: impl FnOnce() -> R,
 ) -> R {
-    let due = BACKLOG.try_lock().map(|mut backlog| backlog.take_due(device, stream));
-    due.unwrap_or_default().into_iter().for_each(|load| (load.run)());
+    let due = BACKLOGS.try_lock().map_or(vec![], |mut backlogs| {
+        let due = Backlog::of(&mut backlogs, device).take_due(stream);
+        HAS_LOADS.store(backlogs.iter().any(|own| !own.loads.is_empty()), Ordering::Relaxed);
+        due
+    });
+    if !due.is_empty() {
+        restock(device);
+        due.into_iter().for_each(|load| load());
+    }
     let start = Instant::now();
     let outcome = launch();
-    if let Ok(Backlog { busy: Some((_, launching)), .. }) = BACKLOG.try_lock().as_deref_mut() {
+    if let Ok(mut backlogs) = BACKLOGS.try_lock()
+        && let Queue::Busy { launches, launching, .. } =
+            &mut Backlog::of(&mut backlogs, device).queue
+    {
+        *launches += 1;
         *launching += start.elapsed();
     }
     outcome
 }
 
 impl Backlog {
-    fn take_due(&mut self, device: &Arc<dyn Device>, stream: Stream) -> Vec<Load> {
-        let is_own = |load: &Load| Arc::ptr_eq(&load.device, device);
-        // The legacy stream is busy while any blocking stream is.
-        let is_idle =
-            || [stream, Stream::LEGACY].iter().all(|&s| matches!(device.is_idle(s), Ok(true)));
-        let has_no_waiter = || WAITERS.try_lock().is_ok_and(|w| !w.iter().any(Waiter::is_running));
-        if !(self.loads.iter().any(is_own)
-            && (is_idle() || self.is_queue_full())
-            && has_no_waiter())
-        {
-            return vec![];
-        }
-        let due = self.loads.extract_if(.., |load| is_own(load)).collect();
-        self.busy = None;
-        HAS_LOADS.store(!self.loads.is_empty(), Ordering::Relaxed);
-        due
+    fn of<'a>(all: &'a mut Vec<Self>, device: &Arc<dyn Device>) -> &'a mut Self {
+        let index =
+            all.iter().position(|own| Arc::ptr_eq(&own.device, device)).unwrap_or_else(|| {
+                let (loads, probes) = Default::default();
+                all.push(Self { device: device.clone(), loads, probes, queue: Queue::Unknown });
+                all.len() - 1
+            });
+        &mut all[index]
     }
 
-    fn is_queue_full(&mut self) -> bool {
-        self.busy.get_or_insert_with(|| (Instant::now(), Duration::ZERO));
-        let ended = self.busy.take_if(|(since, _)| since.elapsed() > WINDOW);
-        ended.is_some_and(|(since, launching)| launching > since.elapsed() / 2)
+    fn take_due(&mut self, stream: Stream) -> Vec<Job> {
+        let is_due = !self.loads.is_empty()
+            && self.probes.is_ready()
+            && waiters::are_all_done()
+            && self.finds_idle(stream);
+        if is_due { std::mem::take(&mut self.loads) } else { vec![] }
+    }
+
+    fn finds_idle(&mut self, stream: Stream) -> bool {
+        let (start, patience) = (Instant::now(), self.queue.next_patience());
+        // The legacy stream is busy while any blocking stream is.
+        while [stream, Stream::LEGACY].iter().any(|&s| !matches!(self.device.is_idle(s), Ok(true)))
+        {
+            if start.elapsed() >= patience {
+                return false;
+            }
+            std::thread::yield_now();
+        }
+        self.queue = Queue::Unknown;
+        self.probes.finds_idle(patience.max(PATIENCE))
+    }
+}
+
+impl Queue {
+    /// How long the launch at hand may wait for the work before it.
+    fn next_patience(&mut self) -> Duration {
+        match *self {
+            Self::Draining { patience, ref mut launches_left } if *launches_left > 0 => {
+                *launches_left -= 1;
+                return patience;
+            }
+            Self::Busy { since, .. } if since.elapsed() <= WINDOW => {}
+            Self::Busy { since, launches, launching } if launching > since.elapsed() / 2 => {
+                let patience = (since.elapsed() * DRAIN_RATE / launches).max(PATIENCE);
+                *self = Self::Draining { patience, launches_left: MOST_DRAINING_LAUNCHES };
+            }
+            _ => {
+                *self = Self::Busy { since: Instant::now(), launches: 0, launching: Duration::ZERO }
+            }
+        }
+        Duration::ZERO
     }
 }

@@ -1,4 +1,4 @@
-//! The threads that compile candidates.
+//! The threads that compile candidates, and those that wait on probes.
 //!
 //! A process must not exit while one of them is inside LLVM or the driver, whose globals are then
 //! destroyed, nor fork while one holds their locks. Both wait for the jobs that are running, and for
@@ -7,6 +7,7 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::sync::mpsc::{Sender, channel};
 use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -16,8 +17,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Passes recurse over the code, as they do on the thread that launches.
 const STACK_BYTES: usize = 16 << 20;
 
+pub(super) type Job = Box<dyn FnOnce() + Send>;
+
 struct Pool {
-    jobs: VecDeque<Box<dyn FnOnce() + Send>>,
+    jobs: VecDeque<Job>,
     threads: usize,
     running: usize,
     /// How many reasons there are to start no job.
@@ -81,13 +84,32 @@ fn work() {
     loop {
         let is_idle = |pool: &mut Pool| pool.holds > 0 || pool.jobs.is_empty();
         let mut pool = CHANGED.wait_while(lock(&POOL), is_idle).unwrap_or_else(|e| e.into_inner());
-        let Some(job) = pool.jobs.pop_front() else { continue };
-        pool.running += 1;
-        drop(pool);
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(job));
-        lock(&POOL).running -= 1;
-        CHANGED.notify_all();
+        if let Some(job) = pool.jobs.pop_front() {
+            run(pool, job);
+        }
     }
+}
+
+/// Starts a thread for jobs that cannot wait their turn. Like the others it never ends, so long as
+/// the sender is kept.
+pub(super) fn dedicated() -> Sender<Job> {
+    let (sender, jobs) = channel();
+    let work = move || {
+        for job in jobs {
+            let pool = CHANGED.wait_while(lock(&POOL), |pool| pool.holds > 0);
+            run(pool.unwrap_or_else(PoisonError::into_inner), job);
+        }
+    };
+    drop(std::thread::Builder::new().name("treadle-probe".into()).spawn(work));
+    sender
+}
+
+fn run(mut pool: MutexGuard<'_, Pool>, job: Job) {
+    pool.running += 1;
+    drop(pool);
+    let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(job));
+    lock(&POOL).running -= 1;
+    CHANGED.notify_all();
 }
 
 /// Keeps jobs from starting, and waits for those that are running.
