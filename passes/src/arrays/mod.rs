@@ -2,8 +2,10 @@
 //!
 //! A *site* is an `Allocate` op, and a *slot* is room for one of its arrays.
 
+mod arena;
 mod by_value;
 mod checks;
+mod escapes;
 mod induction;
 mod lifetimes;
 mod placement;

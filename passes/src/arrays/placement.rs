@@ -3,25 +3,28 @@
 //! One of constant size is *static*, while its space has room: a stack slot or a shared global.
 //! Any other is *reserved*: the host sizes and places it at each launch, in the thread's frame or
 //! in dynamic shared memory, and the kernel checks what it asks for against the room it was given.
-//! A local array that needs more *spills* to the heap.
+//! A local array that needs more *spills* to the heap. One that is made in a loop and whose address is
+//! stored goes to the [arena](super::arena).
 //!
 //! On a GPU's stack, only the arrays with no bound at launch get the code to spill, since it makes
 //! their addresses generic. If another does not fit, the host picks the variant with frames in a
 //! scratch buffer, where all can spill.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
-use treadle_core::analysis::{ControlFlow, Definitions, Liveness, Loops, Provenance, Root};
+use treadle_core::analysis::{ControlFlow, Definitions, Liveness, Loops, Provenance};
 use treadle_core::draft::{
     BlockId, Draft, Effects, Emit, Function, GenericOp, Global, GlobalContents, IntoRegister, Op,
-    OpDeclaration, OpKind, Register, Registers, Rewriter, Spill, Terminator, Writer,
+    OpDeclaration, OpKind, OriginId, Register, Registers, Rewriter, Spill, Terminator, Writer,
 };
 use treadle_core::ir::ErrorKind;
 use treadle_core::{PassContext, Result, TargetInfo};
 use treadle_runtime::size::Relation;
 use treadle_runtime::{Hidden, Reservation, Scalar, Space, UNBOUNDED_SLOT_BYTES};
 
+use super::arena::{Arena, FIRST_CHUNK_BYTES};
 use super::checks::{self, check_room, check_shape};
+use super::escapes::Escapes;
 use super::lifetimes::Interference;
 use super::pools::{self, Member};
 use super::sizes::{Size, Slicer, Varies};
@@ -38,9 +41,18 @@ pub(super) enum Home {
         first: Register,
     },
     /// Shared memory, or a frame on a target that has no heap.
-    Reserved { index: u32, varies: Varies },
+    Reserved {
+        index: u32,
+        varies: Varies,
+    },
     /// The slots of the reservation with this index, which is the first of its pool.
-    Pooled { index: u32, can_spill: bool },
+    Pooled {
+        index: u32,
+        can_spill: bool,
+    },
+    Arena {
+        align: u64,
+    },
 }
 
 /// The home of each allocation of a function, by its result, with how many survivors it has.
@@ -52,10 +64,9 @@ pub fn run(writer: &mut Writer, context: &PassContext<'_>) -> Result<()> {
         if writer.draft.functions[index].ops().any(|op| matches!(op.kind, OpKind::Allocate(_))) {
             // Survivors become operands, so that the rewrite renames them with the rest.
             let mut function = writer.draft.functions[index].clone();
-            let homes = plan(&mut writer.draft, &mut function, index == 0, context.target)?;
+            let mut placer = plan(&mut writer.draft, &mut function, index == 0, context.target)?;
             writer.draft.functions[index] = function;
-            writer
-                .rewrite(index, &mut Placer { homes, frame: None, slots: FxHashMap::default() })?;
+            writer.rewrite(index, &mut placer)?;
             planned = true;
         }
     }
@@ -67,7 +78,7 @@ fn plan(
     function: &mut Function,
     is_kernel: bool,
     target: TargetInfo,
-) -> Result<Homes> {
+) -> Result<Placer> {
     let (flow, definitions) = (ControlFlow::of(function), Definitions::of(function));
     let (provenance, in_loops) = (Provenance::of(function, is_kernel), flow.in_loops());
     let (liveness, loops) =
@@ -79,24 +90,20 @@ fn plan(
     let has_frame = is_kernel && draft.specialization.small;
     let mut statics = Statics { interference: &interference, shareable: vec![], has_frame };
     let unavoidable = last_unavoidable(function, &flow);
-    let mut stored = FxHashMap::default();
-    for store in function.ops().filter(|op| matches!(op.kind, OpKind::Store(_))) {
-        for &root in provenance.roots(store.operands[1]) {
-            stored.entry(root).or_insert(store.origin);
-        }
-    }
+    let escapes = Escapes::of(draft, function, &provenance, is_kernel);
+    let has_heap = is_kernel && ["cpu", "cuda"].contains(&target.name);
+    let mut uses_arena = FxHashSet::default();
     let (mut homes, mut reserved, mut all_survivors) = (Homes::default(), vec![], vec![]);
     for &block in &flow.order {
         for (position, op) in function.blocks[block.0].ops.iter().enumerate() {
             let OpKind::Allocate(index) = op.kind else { continue };
             let site = draft.allocations[index].clone();
             let repeats = site.space == Space::Local && (in_loops[block.0] || !is_kernel);
-            if let Some(&store) = stored.get(&Root::Site(index)).filter(|_| repeats) {
-                let problem = format!(
-                    "{} is made in a loop or a recursive function, so it cannot be stored in memory or returned from that function",
-                    site.label()
-                );
-                return Err(draft.blame_user(store, ErrorKind::Lowering, &problem));
+            if let Some(store) = escapes.store_of(index).filter(|_| repeats) {
+                admit_to_arena(draft, &site.label(), (op.origin, store), is_kernel, has_heap)?;
+                homes.insert(op.results[0], (Home::Arena { align: site.align }, 0));
+                uses_arena.insert(block);
+                continue;
             }
             let survivors = if repeats { survivors.of(index, (block, position)) } else { vec![] };
             let reservation = Reservation {
@@ -146,17 +153,48 @@ fn plan(
     }
     if is_kernel {
         draft.plan.sizes = slicer.program;
-        if ["cpu", "cuda"].contains(&target.name) {
+        if has_heap {
             let on_stack = target.is_gpu() && !draft.specialization.scratch;
             reserve_pools(draft, pools::group(reserved, &interference), on_stack, &mut homes);
         } else {
             draft.plan.reservations.extend(reserved.into_iter().map(|member| member.reservation));
         }
     }
+    let around = loops.iter().filter(|own| own.blocks.iter().any(|b| uses_arena.contains(b)));
+    let is_unused = |header: &BlockId| escapes.are_dead_at((*header, 0), &liveness, &provenance);
+    let clears_arena = around.map(|own| own.header).filter(is_unused).collect();
     for (block, position, survivors) in all_survivors {
         function.blocks[block.0].ops[position].operands.extend(survivors);
     }
-    Ok(homes)
+    Ok(Placer { homes, clears_arena, ..Placer::default() })
+}
+
+/// Remarks on an array that needs the arena, or refuses it where there is none.
+fn admit_to_arena(
+    draft: &mut Draft,
+    label: &str,
+    (made, stored): (OriginId, OriginId),
+    is_kernel: bool,
+    has_heap: bool,
+) -> Result<()> {
+    if !has_heap {
+        let problem = match is_kernel {
+            true => "is made in a loop, so on this target it cannot be stored in memory",
+            false => {
+                "is made in a recursive function, so it cannot be stored in memory or returned"
+            }
+        };
+        return Err(draft.blame_user(stored, ErrorKind::Lowering, &format!("{label} {problem}")));
+    }
+    let remark = format!(
+        "{label} is made in a loop and kept, as in a list, so each iteration takes new memory; past \
+         {FIRST_CHUNK_BYTES} bytes that spills to the heap, which is slower than one array"
+    );
+    let remark = (draft.location(made), remark);
+    if !draft.remarks.contains(&remark) {
+        draft.remarks.push(remark);
+    }
+    Ok(())
 }
 
 /// The last block that every thread passes if it finishes, unless none finishes.
@@ -219,15 +257,28 @@ fn reserve_pools(draft: &mut Draft, pools: Vec<Vec<Member>>, on_stack: bool, hom
     }
 }
 
+#[derive(Default)]
 struct Placer {
     homes: Homes,
+    /// The loop headers at which nothing in the arena can be reached.
+    clears_arena: FxHashSet<BlockId>,
+    arena: Option<Arena>,
     frame: Option<Register>,
     /// The stack slots, by the first allocation to use each.
     slots: FxHashMap<Register, Register>,
 }
 
 impl Rewriter for Placer {
-    fn enter(&mut self, w: &mut Writer, _: BlockId) -> Result<()> {
+    fn enter(&mut self, w: &mut Writer, block: BlockId) -> Result<()> {
+        if block == BlockId(0) {
+            let aligns = self.homes.values().filter_map(|(home, _)| match home {
+                Home::Arena { align } => Some(VECTOR_BYTES.max(*align)),
+                _ => None,
+            });
+            self.arena = aligns.max().map(|align| Arena::new(w, align));
+        } else if let Some(arena) = self.arena.filter(|_| self.clears_arena.contains(&block)) {
+            arena.clear(w);
+        }
         let local = w.draft.plan.reservations.iter().filter(|r| r.space == Space::Local);
         if w.position() == (0, BlockId(0))
             && let Some(align) = local.map(|r| r.align.max(VECTOR_BYTES)).max()
@@ -246,6 +297,13 @@ impl Rewriter for Placer {
         let (extents, bounds) = sizes.split_at(site.rank);
         let needed = check_shape(w, &site, extents, bounds);
         let needs = checks::needs(&site, extents, needed);
+        let if_full = needs.clone().text(", but the device is out of memory");
+        let announce = |w: &mut Writer, pointer| {
+            if w.draft.options.check {
+                w.push(OpKind::Allocated(index), &[&[pointer], extents].concat(), &[]);
+            }
+            smallvec![pointer]
+        };
         let reserved = |w: &mut Writer, index: u32| {
             let align = w.draft.plan.reservations[index as usize].align;
             let base = match self.frame {
@@ -278,6 +336,10 @@ impl Rewriter for Placer {
                 (reserved(w, index), w.hidden(Hidden::Capacity(index)))
             }
             Home::Pooled { index, .. } => (reserved(w, index), w.hidden(Hidden::Limit(index))),
+            Home::Arena { .. } => {
+                let arena = self.arena.expect("the entry makes an arena if a site needs one");
+                return arena.allocate(w, needed, if_full).map(|pointer| announce(w, pointer));
+            }
         };
         // As in `Reservation::stride`.
         let padded = w.add(capacity, align as i64);
@@ -295,16 +357,12 @@ impl Rewriter for Placer {
                 }
                 let block = w.spill(Spill::new(index, align), slot, needed, survivors);
                 let is_full = w.compare(Relation::Eq, block, Register::zero(Scalar::Pointer));
-                let problem = ", but the device is out of memory";
-                w.raise_if(is_full, "MemoryError", needs.text(problem));
+                w.raise_if(is_full, "MemoryError", if_full);
                 Ok(vec![block])
             };
             pointer = w.if_else(too_large, spill, |_| Ok(vec![slot]))?[0];
         }
-        if w.draft.options.check {
-            w.push(OpKind::Allocated(index), &[&[pointer], extents].concat(), &[]);
-        }
-        Ok(smallvec![pointer])
+        Ok(announce(w, pointer))
     }
 }
 
