@@ -6,6 +6,7 @@
 //! the address of the items, their count and the capacity. The items' type is an
 //! [assumption](Typing::assume) about each origin, widened by whatever is put in.
 
+mod arrays;
 mod build;
 mod change;
 mod compare;
@@ -31,6 +32,7 @@ pub static LISTS: Extension = Extension {
         types::install(registry);
         build::install(registry);
         read::install(registry);
+        arrays::install(registry);
         change::install(registry);
         compare::install(registry);
         sort::install(registry);

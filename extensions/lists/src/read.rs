@@ -1,20 +1,16 @@
-//! Reading a growable list: its length, items and slices, iteration, and NumPy's view of it.
+//! Reading a growable list: its length, items and slices, and iteration.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use treadle_array::{ArrayType, Order, slicing};
+use treadle_array::slicing;
 use treadle_builtins::composite::{self, Composed, exactly};
-use treadle_builtins::{Composer, ListType, NumberType, SliceType, TupleType};
+use treadle_builtins::{Composer, ListType, NumberType, SliceType};
 use treadle_core::prelude::*;
 use treadle_structs::instance_tests;
 
 use crate::storage::List;
 use crate::types::{GrowableType, is_list, item_types};
-
-/// The NumPy functions that take a list as their one argument, and never return a view of it.
-const NUMPY_FUNCTIONS: &str = "all any argmax argmin argsort cumprod cumsum linalg.norm max mean \
-    median min prod ptp sort std sum unique var";
 
 /// An index and a list. As in Python, it sees the items that are appended while it runs.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -59,7 +55,6 @@ pub(crate) fn install(registry: &mut Registry) {
         other => Err(Rejection::Mismatch("list", other.clone())),
     });
     install_iteration(registry);
-    install_numpy(registry);
 }
 
 fn length(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
@@ -146,73 +141,5 @@ fn install_iteration(registry: &mut Registry) {
         let [index, list] = open(c, arguments)?;
         let next = c.count_on(&index, 1)?;
         Ok(c.pack(arguments[0].ty.clone(), &[next, list]))
-    });
-}
-
-/// The type of the numbers in an item, if they have one, and the shape in which tuples nest them.
-fn numbers_in(item: &Type) -> Option<(Type, Vec<i64>)> {
-    let Some(TupleType(members)) = item.get() else {
-        return item.is::<NumberType>().then(|| (item.clone(), vec![]));
-    };
-    let (first, mut others) = (numbers_in(members.first()?)?, members.iter().skip(1));
-    let is_regular = others.all(|other| numbers_in(other).as_ref() == Some(&first));
-    is_regular.then(|| (first.0, [vec![members.len() as i64], first.1].concat()))
-}
-
-/// The numbers of a list as an array, which must not outlive the call that it is made for.
-fn view(c: &mut Composer<'_, '_>, list: &Value) -> Composed {
-    let Some((element, inner)) = numbers_in(list.ty.require::<GrowableType>()?.item()?) else {
-        reject!("{} converts to no array: its items must be numbers, or rows of one type", list.ty);
-    };
-    c.write(&ArrayType::new(element, 1 + inner.len(), Order::C).into(), |b| {
-        let list = List::open(b, list)?;
-        let inner = inner.iter().map(|extent| extent.like(Scalar::I64));
-        Ok([list.items(b), list.length(b)].into_iter().chain(inner).collect())
-    })
-}
-
-fn install_numpy(registry: &mut Registry) {
-    let converters = ["numpy.array", "numpy.asarray"];
-    composite::define(registry, &converters, "list.to_array", |c, arguments| {
-        let [list, dtype] = exactly(arguments)?;
-        let items = view(c, &list)?;
-        let (array, whole) =
-            (c.call("numpy.empty_like", &[&items, &dtype])?, c.call(names::SLICE, &[])?);
-        c.call(names::SETITEM, &[&array, &whole, &items])?;
-        Ok(array)
-    })
-    .keywords(&["object", "dtype"]);
-    for name in NUMPY_FUNCTIONS.split_whitespace() {
-        let function = format!("numpy.{name}");
-        composite::fallback(
-            registry,
-            &[&function.clone()],
-            &format!("list.{function}"),
-            move |c, arguments| {
-                let [list] = exactly(arguments)?;
-                let items = view(c, &list)?;
-                c.call(&function, &[&items])
-            },
-        );
-    }
-    for name in ["add", "sub", "mul", "truediv", "iadd", "isub", "imul", "itruediv"] {
-        let (function, operation) = (format!("operator.{name}"), format!("list.array_{name}"));
-        composite::define(registry, &[&function.clone()], &operation, move |c, arguments| {
-            match exactly(arguments)? {
-                [array, list] if array.ty.is::<ArrayType>() && list.ty.is::<GrowableType>() => {
-                    let items = view(c, &list)?;
-                    c.call(&function, &[&array, &items])
-                }
-                [other, _] => Err(Rejection::Mismatch("array", other.ty)),
-            }
-        });
-    }
-    composite::fallback(registry, &[names::SETITEM], "list.assign_to_array", |c, arguments| {
-        let [array, index, list] = exactly(arguments)?;
-        if !array.ty.is::<ArrayType>() || !list.ty.is::<GrowableType>() {
-            return Err(Rejection::Mismatch("array", array.ty));
-        }
-        let items = view(c, &list)?;
-        c.call(names::SETITEM, &[&array, &index, &items])
     });
 }

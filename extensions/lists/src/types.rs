@@ -88,10 +88,16 @@ impl GrowableType {
     }
 
     fn widened(&self, typing: &Typing<'_>, item: &Type) -> Result<Type, Rejection> {
-        if typing.compiler.holds(item, Type::is_reference) {
+        if typing.compiler.holds(item, |ty| ty.is_reference() && !ty.is::<Self>()) {
             return Err(refusal(
                 format!("a list that changes cannot hold {item}, which changes too"),
-                "use an array, such as np.zeros((rows, columns)) or cuda.local.array(n, Struct)",
+                "use an array, such as cuda.local.array(n, Struct)",
+            ));
+        }
+        if self.occurs_in(typing, item) {
+            return Err(refusal(
+                "a list cannot hold itself, or a list that the same expression makes",
+                "keep the nodes of a tree in one list, and refer to them by their indices",
             ));
         }
         let own = self.item.as_ref().unwrap_or(item);
@@ -99,6 +105,15 @@ impl GrowableType {
             let problem = format!("a list that changes cannot hold both {own} and {item}");
             refusal(problem, "no one type holds both")
         })
+    }
+
+    /// Whether a value may hold, at any depth, a list with one of its origins. Its type would be infinite.
+    fn occurs_in(&self, typing: &Typing<'_>, ty: &Type) -> bool {
+        let leads_here = |list: &Self| {
+            !list.origins.is_disjoint(&self.origins)
+                || list.item.as_ref().is_some_and(|item| self.occurs_in(typing, item))
+        };
+        typing.compiler.holds(ty, |member| member.get().is_some_and(leads_here))
     }
 
     /// Lets the list hold a value of some type.

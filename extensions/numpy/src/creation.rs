@@ -68,6 +68,17 @@ fn array(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
         let stacked = c.call("numpy.stack", &[&source])?;
         return c.call("numpy.asarray", &[&stacked, &dtype]);
     }
+    // A row that is an object, such as a list that grows, knows how to convert itself.
+    let converts = |row: &Type| {
+        row.is_reference() && c.typing.call("numpy.asarray", &[row.clone().into()]).is_ok()
+    };
+    if source.ty.get().is_some_and(|TupleType(rows)| rows.iter().any(converts)) {
+        let rows = c.items(&source)?;
+        let rows = rows.iter().map(|row| c.call("numpy.asarray", &[row]));
+        let rows = rows.collect::<Composed<Vec<_>>>()?;
+        let rows = c.tuple(&rows)?;
+        return array(c, &[rows, dtype]);
+    }
     let (mut extents, mut leaves) = (vec![], vec![source]);
     while let Some(TupleType(first)) = leaves.first().and_then(|leaf| leaf.ty.get()) {
         let length = first.len();
