@@ -326,3 +326,10 @@ def test_a_pool_gets_no_memory_back_while_queued_work_uses_it(run):
         cuda.synchronize()
         assert returned == [10, 3]
     """)
+
+
+def test_loading_a_kernel_makes_no_failing_call_for_compute_sanitizer_to_report(run):
+    run("""
+        mark[1, 1](cuda.device_array(1))
+        assert driver.load_count() == 1 and driver.lookups_that_failed() == 0
+    """)

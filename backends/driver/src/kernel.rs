@@ -53,12 +53,13 @@ impl Current {
     ) -> Result<CudaKernel, Error> {
         self.release_module_backlog()?;
         let module = self.retry_after_release(|| self.load_module(ptx, options))?;
-        self.kernel_in(module, plan, options, true)
+        self.kernel_in(module, ptx, plan, options, true)
     }
 
     fn kernel_in(
         &self,
         module: Handle<sys::CUmod_st>,
+        image: &[u8],
         plan: Arc<LaunchPlan>,
         options: &LoadOptions,
         is_asked_for: bool,
@@ -88,7 +89,7 @@ impl Current {
             plan,
             tag,
             heap: if can_spill { self.heap()? } else { 0 },
-            watched_constants: self.watched_constants(module),
+            watched_constants: self.watched_constants(module, image),
             synchronous: options.synchronous,
             attributes,
             dynamic_shared_bytes: AtomicU64::new(dynamic_shared_bytes.into()),
@@ -116,7 +117,8 @@ impl CudaDevice {
     ) -> Result<Arc<CudaKernel>, Error> {
         let current = self.enter()?;
         let _relaxed = current.relax_capture();
-        current.kernel_in(current.load_module(ptx, options)?, plan, options, false).map(Arc::new)
+        let module = current.load_module(ptx, options)?;
+        current.kernel_in(module, ptx, plan, options, false).map(Arc::new)
     }
 }
 

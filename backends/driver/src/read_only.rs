@@ -27,9 +27,13 @@ pub(crate) struct Backup {
 
 impl Current {
     /// The constant arrays of a module that its kernel hands to foreign code, as bytes.
-    pub fn watched_constants(&self, module: Handle<sys::CUmod_st>) -> Vec<HostArray> {
+    ///
+    /// Only the names in the module's PTX or cubin are looked up, since compute-sanitizer reports
+    /// each call of the driver that fails.
+    pub fn watched_constants(&self, module: Handle<sys::CUmod_st>, image: &[u8]) -> Vec<HostArray> {
         let find = |number| {
             let symbol = CString::new(watched_symbol(number)).ok()?;
+            memchr::memmem::find(image, symbol.as_bytes())?;
             let (mut address, mut bytes) = (0, 0);
             // SAFETY: The module is loaded, and the call fills its first two arguments.
             unsafe {
