@@ -1,6 +1,7 @@
 """The host's cost of one small launch, beside CuPy's RawKernel. Needs a GPU and CuPy."""
 
 import importlib.util
+import random
 import shutil
 import statistics
 import subprocess
@@ -13,7 +14,7 @@ import numpy as np
 
 from treadle import cuda
 
-LAUNCHES, ROUNDS, THREADS = 500, 41, 32
+LAUNCHES, ROUNDS, THREADS = 100, 301, 32
 SOURCE = """
 extern "C" __global__ void saxpy(float a, const float *x, float *y, long long n) {
     long long i = blockIdx.x * (long long)blockDim.x + threadIdx.x;
@@ -72,9 +73,10 @@ def main():
         launch(np.float32(1), 2)
         assert list(cuda.as_cuda_array(x)) == [4] * THREADS, f"{name} gave a wrong result"
     times = {name: [] for name in cases}
-    for _ in range(ROUNDS):  # Rounds interleave the cases, so that drift favours none.
-        for name, (_, launch) in cases.items():
-            cuda.synchronize()
+    # The driver's own cost drifts, so the cases take short turns in a random order.
+    for _ in range(ROUNDS):
+        cuda.synchronize()
+        for name, (_, launch) in random.sample(list(cases.items()), len(cases)):
             start = time.perf_counter()
             launch(np.float32(0), LAUNCHES)
             times[name].append((time.perf_counter() - start) / LAUNCHES * 1e6)
