@@ -357,3 +357,18 @@ def test_a_large_constant_array_is_not_on_the_stack():
     kernel[2, 32](out)
     assert out.tolist() == list(range(0, 64 * 300, 300))
     assert kernel.get_local_mem_per_thread(kernel.signatures[0]) < 16 * 1024
+
+
+@pytest.mark.parametrize(
+    ("dtype", "divisor"), [(np.int32, 315), (np.int16, 1), (np.int64, 1 << 45)]
+)
+def test_the_range_of_a_loaded_size_is_not_taken_for_its_bound(dtype, divisor):
+    @cuda.jit
+    def kernel(sizes, out):
+        items = np.arange(sizes[0] // divisor)
+        out[0] = items[::-1].cumsum()[-1]
+
+    sizes, out = np.array([500 * divisor], dtype), np.zeros(1)
+    assert kernel.launch_plan(1, 1, sizes, out).local_bytes <= 4096
+    kernel[1, 1](sizes, out)
+    assert out[0] == 500 * 499 / 2

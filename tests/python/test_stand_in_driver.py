@@ -333,3 +333,22 @@ def test_loading_a_kernel_makes_no_failing_call_for_compute_sanitizer_to_report(
         mark[1, 1](cuda.device_array(1))
         assert driver.load_count() == 1 and driver.lookups_that_failed() == 0
     """)
+
+
+def test_a_bound_that_the_free_memory_cannot_hold_is_not_reserved(run):
+    run("""
+        @cuda.jit
+        def kernel(out, sizes, most):
+            items = cuda.local.array(sizes[0], np.float64, max_shape=most)
+            items[:] = 1
+            out[0] = items[sizes[0] // 2]
+
+        out, sizes = cuda.device_array(1), cuda.to_device(np.array([5]))
+        kernel[1, 32](out, sizes, 100_000)
+        assert driver.last_allocation_bytes() == 32 * 800_000
+        cuda.synchronize()
+        others = cuda.device_array(48 << 20, np.uint8)
+        kernel[1, 32](out, sizes, 100_000)
+        assert driver.last_allocation_bytes() < 1 << 20
+        assert driver.launch_count() == 2 and out[0] == 10
+    """)

@@ -10,14 +10,14 @@ use std::ffi::c_void;
 use cudarc::driver::sys::{self, CUresult};
 use smallvec::SmallVec;
 use treadle_runtime::{
-    Allocation, Arguments, CapturedArray, Error, Hidden, Launch, LaunchShape, LoadedKernel,
+    Allocation, Arguments, CapturedArray, Device, Error, Hidden, Launch, LaunchShape, LoadedKernel,
     MemoryLayout, Residence, Stream,
 };
 
-use crate::CudaKernel;
 use crate::context::{Context, Current, Handle, attribute};
 use crate::driver::failure;
 use crate::order::is_unordered;
+use crate::{CudaDevice, CudaKernel};
 
 /// Stack beyond a kernel's frames, for alignment and calls. The limit also grows in these steps.
 const STACK_MARGIN: u64 = 512;
@@ -215,7 +215,17 @@ impl CudaKernel {
                 Hidden::Scratch if self.plan.hidden.contains(&Hidden::SCRATCH_WARPS) => {
                     let Scratch { frame_bytes, claim_bytes, .. } =
                         Scratch::of(self.context, shape, layout)?;
-                    let buffer = allocate(frame_bytes + claim_bytes)?;
+                    let buffer = match allocate(frame_bytes + claim_bytes) {
+                        Err(full @ Error::Memory(_)) => {
+                            let smaller =
+                                self.layout_in_less(current, shape, words, frame_bytes)?;
+                            if smaller.frame_bytes >= layout.frame_bytes {
+                                return Err(full);
+                            }
+                            return self.enqueue(current, shape, stream, &smaller, arguments);
+                        }
+                        buffer => buffer?,
+                    };
                     current.keep_in_pool(frame_bytes);
                     if claim_bytes > 0 {
                         current.zero(buffer + frame_bytes, claim_bytes as usize, stream)?;
@@ -246,6 +256,20 @@ impl CudaKernel {
             CUresult::CUDA_SUCCESS => self.restore(current, &backups, stream),
             status => Err(self.explain(status, &shape)),
         }
+    }
+
+    /// The layout for a GPU that has no room for frames of `refused_bytes`. More arrays spill in it.
+    #[cold]
+    fn layout_in_less(
+        &self,
+        current: &Current,
+        shape: &LaunchShape,
+        words: &[u64],
+        refused_bytes: u64,
+    ) -> Result<MemoryLayout, Error> {
+        let mut limits = CudaDevice::get(self.context.ordinal)?.limits();
+        limits.scratch_bytes = current.memory_usage()?.free.min(refused_bytes) / 2;
+        self.plan.layout(shape, words, &limits)
     }
 
     /// The stack limit that a launch needs; 0 where the driver can work that out for itself.

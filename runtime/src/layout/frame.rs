@@ -83,12 +83,19 @@ impl<'a> Frame<'a> {
         let extents = reservation.intervals(self.sizes);
         let largest = reservation.largest(&extents);
         let unbounded = |extent: &Interval| extent.low <= 0 && extent.high >= UNBOUNDED_EXTENT;
-        if largest == 0 || largest <= room.into() && !extents.iter().any(unbounded) {
+        let is_exact = extents.iter().all(|extent| extent.single().is_some());
+        // Data that is divided, or is of a narrow type, has a bound too, but one that says nothing.
+        let is_loose = || {
+            self.can_spill
+                && !is_exact
+                && largest > STACK_FRAME_LIMIT.into()
+                && !self.is_bounded(reservation)
+        };
+        if largest == 0 || largest <= room.into() && !extents.iter().any(unbounded) && !is_loose() {
             return Ok(largest as u64);
         }
         // `scratch_bytes` is half of a device's memory.
         let limit = if self.can_spill { self.limits.scratch_bytes.saturating_mul(2) } else { room };
-        let is_exact = extents.iter().all(|extent| extent.single().is_some());
         if reservation.certain && is_exact && largest > limit.into() {
             return Err(Error::Memory(format!(
                 "{} needs {largest} bytes in each of {} threads, but the limit for this launch is \
@@ -99,9 +106,14 @@ impl<'a> Frame<'a> {
             )));
         }
         if self.can_spill && self.limits.resident_blocks.is_none() && !self.needs_scratch {
-            let bounded = self.plan.sizes.bounded();
-            self.needs_scratch = reservation.extents.iter().all(|&node| bounded[node as usize]);
+            self.needs_scratch = self.is_bounded(reservation);
         }
         Ok(UNBOUNDED_SLOT_BYTES)
+    }
+
+    /// Whether its size is bounded by the launch's arguments and shape.
+    fn is_bounded(&self, reservation: &Reservation) -> bool {
+        let bounded = self.plan.sizes.bounded();
+        reservation.extents.iter().all(|&node| bounded[node as usize])
     }
 }
