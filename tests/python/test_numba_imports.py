@@ -289,7 +289,9 @@ def test_ptx_is_not_handed_out_for_a_launch_with_numbas_arguments():
 def test_pytest_runs_with_no_warning(tmp_path):
     test = "def test_it():\n    from numba import cuda\n    assert 'treadle' in cuda.__name__"
     write(tmp_path / "test_it.py", test)
-    report = treadle("run", "-m", "pytest", "-q", "-W", "error", cwd=tmp_path).stdout
+    # pytest-benchmark warns in what it takes for a worker of a parallel run.
+    command = ["run", "-m", "pytest", "-q", "-W", "error"]
+    report = treadle(*command, cwd=tmp_path, PYTEST_XDIST_WORKER=None).stdout
     assert "1 passed" in report and "warning" not in report
 
 
