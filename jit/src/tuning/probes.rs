@@ -34,8 +34,12 @@ impl Probes {
         STOCK.saturating_sub(self.unused.len())
     }
 
+    /// Adds probes that have just been loaded, which ends any pause.
     pub fn add(&mut self, probes: Vec<Probe>) {
         self.unused.extend(probes);
+        if let Some((_, next)) = &mut self.overdue {
+            *next = Instant::now();
+        }
     }
 
     pub fn is_ready(&mut self) -> bool {
