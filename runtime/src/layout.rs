@@ -46,6 +46,11 @@ impl Reservation {
         if self.slots <= 1 { capacity } else { self.stride(capacity).saturating_mul(self.slots) }
     }
 
+    /// Whether a launch bounds its size, given what [`SizeProgram::bounded`](crate::SizeProgram::bounded) says.
+    pub fn is_bounded(&self, bounded: &[bool]) -> bool {
+        self.extents.iter().all(|&node| bounded[node as usize])
+    }
+
     fn intervals(&self, sizes: &[Interval]) -> Vec<Interval> {
         self.extents.iter().map(|&node| sizes[node as usize]).collect()
     }

@@ -237,7 +237,7 @@ fn reserve_pools(draft: &mut Draft, pools: Vec<Vec<Member>>, on_stack: bool, hom
     for pool in pools {
         let index = draft.plan.reservations.len() as u32;
         for Member { result, reservation, .. } in pool {
-            let is_bounded = reservation.extents.iter().all(|&node| bounded[node as usize]);
+            let is_bounded = reservation.is_bounded(&bounded);
             homes.entry(result).and_modify(|(home, _)| match home {
                 Home::Reserved { index: own, .. } if reservation.space == Space::Shared => {
                     *own = index

@@ -3,6 +3,8 @@
 //! A *pool* is a run of local reservations that are never live together, and so share their slots.
 //! The first states how many slots there are, and the others state none.
 
+use std::cell::OnceCell;
+
 use super::{MemoryLayout, Placement, STACK_FRAME_LIMIT};
 use crate::size::{Interval, UNBOUNDED_EXTENT};
 use crate::{DeviceLimits, Error, Hidden, LaunchPlan, LaunchShape, Reservation, Space};
@@ -20,6 +22,8 @@ const MAX_RESIDENT_THREADS: u64 = 1 << 19;
 pub(super) struct Frame<'a> {
     plan: &'a LaunchPlan,
     sizes: &'a [Interval],
+    /// Which sizes are bounded. Only a large array asks.
+    bounded: OnceCell<Vec<bool>>,
     limits: &'a DeviceLimits,
     /// Whether the kernel has a heap, and reads the size of its slots from [`Hidden::Limit`] alone.
     /// Older artifacts and third parties' targets have none.
@@ -48,7 +52,17 @@ impl<'a> Frame<'a> {
             None if can_spill => threads(shape.block_count()).min(MAX_RESIDENT_THREADS),
             None => threads(shape.block_count()),
         };
-        Self { plan, sizes, limits, can_spill, threads, bytes: 0, align: 16, needs_scratch: false }
+        Self {
+            plan,
+            sizes,
+            bounded: OnceCell::new(),
+            limits,
+            can_spill,
+            threads,
+            bytes: 0,
+            align: 16,
+            needs_scratch: false,
+        }
     }
 
     /// Adds a pool's slots, and a placement for each of its reservations.
@@ -113,7 +127,6 @@ impl<'a> Frame<'a> {
 
     /// Whether its size is bounded by the launch's arguments and shape.
     fn is_bounded(&self, reservation: &Reservation) -> bool {
-        let bounded = self.plan.sizes.bounded();
-        reservation.extents.iter().all(|&node| bounded[node as usize])
+        reservation.is_bounded(self.bounded.get_or_init(|| self.plan.sizes.bounded()))
     }
 }
