@@ -36,7 +36,7 @@ impl DispatchCache {
             if unbox(values, arguments) {
                 return Some(&entry.overload);
             }
-            *arguments = Arguments::default();
+            arguments.clear();
         }
         None
     }

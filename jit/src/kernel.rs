@@ -11,6 +11,7 @@ use treadle_runtime::{Arguments, HostValue, LaunchShape, Stream};
 
 use crate::destination::Destination;
 use crate::dispatch_cache::DispatchCache;
+use crate::launch::spare_arguments;
 use crate::overload::Effort;
 use crate::signature::admitting_unaligned;
 use crate::{Backend, Error, Globals, Overload, Prepared, checking, standard_compiler};
@@ -155,7 +156,7 @@ impl Kernel {
         effort: Effort,
     ) -> Result<Option<Prepared>, Error> {
         shape.check()?;
-        let mut arguments = Box::<Arguments>::default();
+        let mut arguments = spare_arguments();
         let check = self.is_checked(backend);
         if let Some(known) = self.dispatched.find(backend, check, values, &mut arguments) {
             return known.select(shape, arguments, effort);

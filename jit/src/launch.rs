@@ -1,5 +1,6 @@
 //! A launch that is ready to go, and where its arrays will lie.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use treadle_driver::CudaKernel;
@@ -16,6 +17,17 @@ pub struct Prepared {
     pub(crate) layout: MemoryLayout,
     /// It is boxed because a launch is moved many times.
     pub(crate) arguments: Box<Arguments>,
+}
+
+thread_local! {
+    /// The emptied arguments of the thread's last launch, which are too large for `malloc`'s fast path.
+    static SPARE: Cell<Option<Box<Arguments>>> = const { Cell::new(None) };
+}
+
+/// Empty arguments.
+#[inline]
+pub(crate) fn spare_arguments() -> Box<Arguments> {
+    SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default()
 }
 
 fn loaded(variant: &Variant) -> &Arc<dyn LoadedKernel> {
@@ -36,7 +48,10 @@ impl Prepared {
         match &variant.extras {
             None => variant.tuner.launch(&variant.draft, &**kernel, launch),
             Some(extras) => extras.launch(&variant.draft, &**kernel, launch),
-        }
+        }?;
+        self.arguments.clear();
+        _ = SPARE.try_with(|spare| spare.set(Some(self.arguments)));
+        Ok(())
     }
 
     /// Makes the launch wait for its kernel, and then do something.

@@ -1,5 +1,7 @@
 //! Kernel arguments flattened to launch parameters.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use crate::{Access, Error, HostArray, LaunchPlan, Owner, Role};
@@ -55,6 +57,16 @@ impl CapturedArray {
 }
 
 impl Arguments {
+    /// Empties it.
+    #[inline]
+    pub fn clear(&mut self) {
+        let Self { words, buffers, owners, write_backs } = self;
+        words.clear();
+        buffers.clear();
+        owners.clear();
+        write_backs.clear();
+    }
+
     /// Appends a scalar, given as its bits.
     #[inline]
     pub fn push(&mut self, bits: u64) {
@@ -107,14 +119,18 @@ impl Arguments {
         if pointers.count() != self.buffers.len() {
             return false; // A bare address could point anywhere.
         }
-        let mut spans = SmallVec::<[_; 8]>::new();
-        self.buffers.iter().for_each(|buffer| spans.push(buffer.array.byte_span()));
-        let mut written = self.buffers.iter().enumerate().filter(|(_, b)| plan.may_write(b.word));
-        written.all(|(index, _)| {
-            let own = &spans[index];
-            let mut others = spans.iter().enumerate().filter(|(other, _)| *other != index);
-            others.all(|(_, span)| span.end <= own.start || own.end <= span.start)
-        })
+        let mut earlier = SmallVec::<[(Range<u64>, bool); 8]>::new();
+        for buffer in &self.buffers {
+            let (own, is_written) = (buffer.array.byte_span(), plan.may_write(buffer.word));
+            for (other, is_other_written) in &earlier {
+                if (is_written | is_other_written) && own.start < other.end && other.start < own.end
+                {
+                    return false;
+                }
+            }
+            earlier.push((own, is_written));
+        }
+        true
     }
 
     /// The arrays that the kernel may write, each with what is known of its access.

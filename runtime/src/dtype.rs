@@ -86,8 +86,15 @@ impl DType {
             Self::DateTime(_) | Self::TimeDelta(_) => 8,
             Self::Bytes(size) | Self::Record { size, .. } | Self::Named(_, size) => *size,
             Self::Unicode(length) => 4 * length,
-            Self::Subarray(element, shape) => element.size() * shape.iter().product::<usize>(),
+            Self::Subarray(element, shape) => element.size_of_many(shape),
         }
+    }
+
+    /// Keeps the recursion out of [`size`](Self::size), which could not be inlined with it.
+    #[cold]
+    #[inline(never)]
+    fn size_of_many(&self, shape: &[usize]) -> usize {
+        self.size() * shape.iter().product::<usize>()
     }
 }
 

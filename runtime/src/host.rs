@@ -176,21 +176,39 @@ pub struct HostArray {
     pub owner: Option<Owner>,
 }
 
-/// Every launch clones its arrays, and `SmallVec` clones item by item.
 impl Clone for HostArray {
-    #[inline]
     fn clone(&self) -> Self {
-        Self {
-            dtype: self.dtype.clone(),
-            shape: Extents::from_slice(&self.shape),
-            strides: Extents::from_slice(&self.strides),
-            owner: self.owner.clone(),
-            ..*self
-        }
+        let mut copy = Self::UNSET;
+        copy.clone_from(self);
+        copy
+    }
+
+    #[inline]
+    fn clone_from(&mut self, source: &Self) {
+        (self.address, self.writable, self.residence) =
+            (source.address, source.writable, source.residence);
+        self.dtype = source.dtype.clone();
+        self.shape.clear();
+        self.strides.clear();
+        source.shape.iter().for_each(|&extent| self.shape.push(extent));
+        source.strides.iter().for_each(|&stride| self.strides.push(stride));
+        self.owner.clone_from(&source.owner);
     }
 }
 
 impl HostArray {
+    /// A placeholder that describes no memory. A launch fills one in where it is needed, since moving
+    /// a view that has just been written costs more than making it.
+    pub const UNSET: Self = Self {
+        address: 0,
+        dtype: DType::Bool,
+        shape: Extents::new_const(),
+        strides: Extents::new_const(),
+        writable: false,
+        residence: Residence::Host,
+        owner: None,
+    };
+
     /// The strides of a C-ordered array.
     pub fn c_strides(shape: &[i64], item_bytes: usize) -> Extents {
         let mut strides = Extents::from_elem(item_bytes as i64, shape.len());
@@ -224,46 +242,57 @@ impl HostArray {
         self.shape.contains(&0)
     }
 
+    /// The extent and the stride of each axis.
+    #[inline]
+    fn axes(&self) -> impl DoubleEndedIterator<Item = (i64, i64)> {
+        self.shape.iter().copied().zip(self.strides.iter().copied())
+    }
+
     /// Whether the address of every element is a multiple of `align`, a power of two.
     #[inline]
     pub fn is_aligned_to(&self, align: u64) -> bool {
-        let steps = self.shape.iter().zip(&self.strides).filter(|(extent, _)| **extent > 1);
-        let all_bits = steps.fold(self.address, |bits, (_, &stride)| bits | stride as u64);
-        self.is_empty() || all_bits.is_multiple_of(align)
+        let steps = self.axes().filter(|&(extent, _)| extent > 1);
+        let all_bits = steps.fold(self.address, |bits, (_, stride)| bits | stride as u64);
+        all_bits & align.wrapping_sub(1) == 0 || self.is_empty()
     }
 
     /// Whether the elements lie in C order with no gaps.
     #[inline]
     pub fn is_c_contiguous(&self) -> bool {
-        self.is_dense((0..self.shape.len()).rev())
+        self.is_dense(self.axes().rev())
     }
 
     /// Whether the elements lie in Fortran order with no gaps.
     pub fn is_f_contiguous(&self) -> bool {
-        self.is_dense(0..self.shape.len())
+        self.is_dense(self.axes())
     }
 
-    fn is_dense(&self, mut fastest_first: impl Iterator<Item = usize>) -> bool {
+    #[inline]
+    fn is_dense(&self, fastest_first: impl Iterator<Item = (i64, i64)>) -> bool {
         let mut expected = self.dtype.size() as i64;
-        self.is_empty()
-            || fastest_first.all(|axis| {
-                let fits = self.shape[axis] == 1 || self.strides[axis] == expected;
-                expected = expected.saturating_mul(self.shape[axis]);
-                fits
-            })
+        for (extent, stride) in fastest_first {
+            if extent != 1 && stride != expected {
+                return self.is_empty();
+            }
+            expected = expected.saturating_mul(extent);
+        }
+        true
     }
 
     /// The addresses from the lowest element to the end of the highest.
     #[inline]
     pub fn byte_span(&self) -> Range<u64> {
-        if self.is_empty() {
-            return self.address..self.address;
-        }
         let mut span = self.address..self.address.saturating_add(self.dtype.size() as u64);
-        for (extent, stride) in self.shape.iter().zip(&self.strides) {
-            let reach = (extent - 1).saturating_mul(*stride);
-            let end = if reach < 0 { &mut span.start } else { &mut span.end };
-            *end = end.saturating_add_signed(reach);
+        for (extent, stride) in self.axes() {
+            if extent == 0 {
+                return self.address..self.address;
+            }
+            let reach = (extent as u64 - 1).saturating_mul(stride.unsigned_abs());
+            if stride < 0 {
+                span.start = span.start.saturating_sub(reach);
+            } else {
+                span.end = span.end.saturating_add(reach);
+            }
         }
         span
     }

@@ -272,8 +272,9 @@ pub struct LaunchPlan {
 
 impl LaunchPlan {
     /// Whether the kernel may write through the parameter with this index.
+    #[inline]
     pub fn may_write(&self, parameter: usize) -> bool {
-        self.parameters[parameter].access != Access::Read
+        !matches!(self.parameters[parameter].access, Access::Read)
     }
 
     /// The bytes that the allocations of constant size take in a space, padding included.

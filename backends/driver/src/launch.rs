@@ -10,8 +10,8 @@ use std::ffi::c_void;
 use cudarc::driver::sys::{self, CUresult};
 use smallvec::SmallVec;
 use treadle_runtime::{
-    Allocation, Arguments, CapturedArray, Device, Error, Hidden, Launch, LaunchShape, LoadedKernel,
-    MemoryLayout, Residence, Stream,
+    Allocation, Arguments, Buffer, CapturedArray, Device, Error, Hidden, Launch, LaunchShape,
+    LoadedKernel, MemoryLayout, Residence, Stream,
 };
 
 use crate::context::{Context, Current, Handle, attribute};
@@ -127,6 +127,15 @@ impl LoadedKernel for CudaKernel {
         self.enqueue(&current, &shape, stream, layout, arguments)?;
         // Their library then sees the results, and cannot reuse their memory too early.
         needs.streams.iter().try_for_each(|&other| current.order_streams(stream, other))?;
+        let must_keep = |buffer: &Buffer| {
+            buffer.array.owner.as_ref().is_some_and(|owner| !current.is_freed_in_order(owner))
+        };
+        if graph.is_none()
+            && arguments.owners.is_empty()
+            && !arguments.buffers.iter().any(must_keep)
+        {
+            return Ok(());
+        }
         let owners = arguments.buffers.iter_mut().filter_map(|buffer| buffer.array.owner.take());
         let others = arguments.owners.drain(..).filter(|owner| !owner.is::<CapturedArray>());
         let owners = owners.chain(others);
@@ -244,8 +253,7 @@ impl CudaKernel {
             });
         }
         let mut parameters = SmallVec::<[_; 48]>::new();
-        parameters.extend(words.iter().map(parameter));
-        parameters.extend(hidden.iter().map(parameter));
+        words.iter().chain(&hidden).for_each(|word| parameters.push(parameter(word)));
         let shape = LaunchShape { shared_bytes: layout.shared_bytes, ..*shape };
         let is_cooperative = self.plan.is_cooperative();
         let backups = self.back_up(current, arguments, stream)?;

@@ -64,6 +64,10 @@ impl CudaKernel {
         arguments: &Arguments,
         stream: Stream,
     ) -> Result<Vec<Backup>, Error> {
+        let is_all_writable = arguments.buffers.iter().all(|buffer| buffer.array.writable);
+        if is_all_writable && arguments.owners.is_empty() && self.watched_constants.is_empty() {
+            return Ok(vec![]);
+        }
         let passed = arguments.buffers.iter().filter(|b| arguments.is_watched(&self.plan, b));
         let passed = passed.map(|b| (b.word, arguments.words[b.word], &b.array));
         let captured = arguments.watched_captures(&self.plan).chain(&self.watched_constants);

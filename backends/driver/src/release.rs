@@ -236,18 +236,22 @@ impl Current {
         self.context.releases.put_back(resources);
     }
 
-    /// Keeps owners alive until the work now queued on a stream ends. It is not being captured.
+    /// Whether an owner's memory outlasts the work queued so far, even if the owner is dropped now.
     #[inline]
+    pub fn is_freed_in_order(&self, owner: &Owner) -> bool {
+        match owner.downcast_ref::<Owned>() {
+            Some(owned) => std::ptr::eq(owned.context, self.context),
+            None => owner.is::<StreamOrdered>(),
+        }
+    }
+
+    /// Keeps owners alive until the work now queued on a stream ends. It is not being captured.
     pub fn keep_alive(
         &self,
         owners: impl Iterator<Item = Owner>,
         stream: Stream,
     ) -> Result<(), Error> {
-        let is_freed_in_order = |owner: &Owner| match owner.downcast_ref::<Owned>() {
-            Some(owned) => std::ptr::eq(owned.context, self.context),
-            None => owner.is::<StreamOrdered>(),
-        };
-        let owners: Vec<_> = owners.filter(|owner| !is_freed_in_order(owner)).collect();
+        let owners: Vec<_> = owners.filter(|owner| !self.is_freed_in_order(owner)).collect();
         if owners.is_empty() {
             return Ok(());
         }

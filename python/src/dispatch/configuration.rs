@@ -30,20 +30,19 @@ pub(super) struct Configuration {
 
 impl Configuration {
     pub fn new(subscript: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let parts = subscript.cast::<PyTuple>().ok().filter(|parts| (2..=4).contains(&parts.len()));
-        let parts = parts.ok_or_else(|| {
+        let malformed = || {
             PyValueError::new_err(
                 "a launch is written kernel[grid, block], or kernel[grid, block, stream, shared_bytes]",
             )
-        })?;
-        let mut parts = parts.iter_borrowed();
-        let [grid, block, stream, shared] = std::array::from_fn(|_| parts.next());
-        let sizes = |part: Option<Borrowed<'_, '_, PyAny>>, what| {
-            part.map_or(Ok([1; 3]), |part| sizes(&part, what))
+        };
+        let mut parts = subscript.cast::<PyTuple>().map_err(|_| malformed())?.iter_borrowed();
+        let [grid, block, stream, shared, surplus] = std::array::from_fn(|_| parts.next());
+        let (Some(grid), Some(block), None) = (grid, block, surplus) else {
+            return Err(malformed());
         };
         let shape = LaunchShape {
-            grid: sizes(grid, "grid")?,
-            block: sizes(block, "block")?,
+            grid: sizes(&grid, "grid")?,
+            block: sizes(&block, "block")?,
             shared_bytes: shared.map_or(Ok(0), |bytes| count(&bytes, "shared memory"))?,
         };
         Ok(Self {
@@ -61,13 +60,17 @@ impl Configured {
 }
 
 /// One size, or up to three.
+#[inline]
 fn sizes(object: &Bound<'_, PyAny>, what: &str) -> PyResult<[u32; 3]> {
-    let mut sizes = [1; 3];
     let is_sequence = || object.is_instance_of::<PyTuple>() || object.is_instance_of::<PyList>();
     if object.is_exact_instance_of::<PyInt>() || !is_sequence() {
-        sizes[0] = count(object, what)?;
-        return Ok(sizes);
+        return Ok([count(object, what)?, 1, 1]);
     }
+    sizes_in(object, what)
+}
+
+fn sizes_in(object: &Bound<'_, PyAny>, what: &str) -> PyResult<[u32; 3]> {
+    let mut sizes = [1; 3];
     if !(1..=3).contains(&object.len()?) {
         return Err(PyValueError::new_err(format!(
             "the {what} takes 1 to 3 sizes, not {object:?}"

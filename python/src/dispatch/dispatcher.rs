@@ -111,7 +111,8 @@ impl Dispatcher {
         loop {
             let (read, has_stand_ins) = lazy::without_loading(|| {
                 for (index, argument) in arguments.iter_borrowed().enumerate() {
-                    host::extract_to(&argument, |value| values.push(value))
+                    values.push(HostValue::None);
+                    host::extract_into(&argument, &mut values[index])
                         .map_err(|error| (index, error))?;
                 }
                 Ok(())

@@ -10,6 +10,7 @@ use treadle_runtime::{ElementRef, HostArray, HostValue, Owner, Residence, Stream
 
 use super::cuda_interface::{self, check_layout, extents};
 use super::device::detached;
+use super::extract::unset_array;
 use super::{current_backend, dlpack, dtype_from_numpy, dtype_to_numpy, extract, to_python_error};
 
 /// A view of strided memory, which it keeps alive.
@@ -44,9 +45,12 @@ impl Array {
     }
 
     #[inline]
-    pub fn value(&self) -> HostValue {
-        let view = self.view.clone();
-        if self.is_record { HostValue::object(ElementRef(view)) } else { HostValue::Array(view) }
+    pub fn read_into(&self, value: &mut HostValue) {
+        if self.is_record {
+            *value = HostValue::object(ElementRef(self.view.clone()));
+        } else {
+            unset_array(value).clone_from(&self.view);
+        }
     }
 
     /// Wraps another library's array for longer than its stream may last. If `sync`, the default

@@ -95,8 +95,9 @@ fn is_readable(address: u64) -> bool {
     copied == 1 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
-/// Reads a `cupy.ndarray` from its attributes, several times faster than CuPy builds the dictionary.
-pub(super) fn read_cupy(object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
+/// Fills an unset array from a `cupy.ndarray`'s attributes, several times faster than CuPy builds the
+/// dictionary.
+pub(super) fn read_cupy(object: &Bound<'_, PyAny>, array: &mut HostArray) -> PyResult<()> {
     static CURRENT_STREAM: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = object.py();
     let data = object.getattr(intern!(py, "data"))?;
@@ -105,13 +106,11 @@ pub(super) fn read_cupy(object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
     // An unsigned integer would go through Python's byte arrays, and no address has its top bit set.
     let pointer = |of: Bound<'_, PyAny>| of.getattr(intern!(py, "ptr"))?.extract::<i64>();
     let stream = Some(Stream(pointer(stream)? as u64));
-    Ok(HostArray {
-        address: pointer(data)? as u64,
-        dtype: dtype_from_numpy(&object.getattr(intern!(py, "dtype"))?)?,
-        shape: extents(&object.getattr(intern!(py, "shape"))?)?,
-        strides: extents(&object.getattr(intern!(py, "strides"))?)?,
-        writable: true,
-        residence: Residence::Gpu { stream, device: device.extract::<i32>()?.try_into().ok() },
-        owner: Some(Arc::new(StreamOrdered(Box::new(object.clone().unbind())))),
-    })
+    array.residence = Residence::Gpu { stream, device: device.extract::<i32>()?.try_into().ok() };
+    (array.address, array.writable) = (pointer(data)? as u64, true);
+    array.dtype = dtype_from_numpy(&object.getattr(intern!(py, "dtype"))?)?;
+    array.shape = extents(&object.getattr(intern!(py, "shape"))?)?;
+    array.strides = extents(&object.getattr(intern!(py, "strides"))?)?;
+    array.owner = Some(Arc::new(StreamOrdered(Box::new(object.clone().unbind()))));
+    Ok(())
 }

@@ -115,6 +115,7 @@ impl Managed for Versioned {
 }
 
 impl Tensor {
+    #[inline]
     fn dtype(&self) -> PyResult<DType> {
         Ok(match (self.code, self.bits, self.lanes) {
             (BOOL, 8, 1) => DType::Bool,
@@ -147,13 +148,13 @@ impl Tensor {
         })
     }
 
-    /// A writable view with no owner.
+    /// Makes an unset array a writable view with no owner.
     ///
     /// # Safety
     ///
     /// The shape and strides must point to `rank` integers each.
-    unsafe fn view(&self, stream: Option<Stream>) -> PyResult<HostArray> {
-        let residence = match self.device_type {
+    unsafe fn view_in(&self, stream: Option<Stream>, array: &mut HostArray) -> PyResult<()> {
+        array.residence = match self.device_type {
             CPU | CUDA_HOST => Residence::Host,
             CUDA => Residence::Gpu { stream, device: self.device_id.try_into().ok() },
             CUDA_MANAGED => Residence::Gpu { stream, device: None },
@@ -163,24 +164,22 @@ impl Tensor {
                 )));
             }
         };
-        let dtype = self.dtype()?;
+        array.dtype = self.dtype()?;
+        let item_bytes = array.dtype.size();
         // SAFETY: The caller vouches for it.
-        let shape = unsafe { read_extents(self.shape, self.rank) };
-        let strides = if self.strides.is_null() {
-            HostArray::c_strides(&shape, dtype.size())
+        unsafe { read_extents(self.shape, self.rank) }.for_each(|extent| array.shape.push(extent));
+        if self.strides.is_null() {
+            array.strides = HostArray::c_strides(&array.shape, item_bytes);
         } else {
             // SAFETY: As above.
-            let mut strides = unsafe { read_extents(self.strides, self.rank) };
-            strides
-                .iter_mut()
-                .for_each(|stride| *stride = stride.wrapping_mul(dtype.size() as i64));
-            strides
-        };
-        check_layout(&shape, &strides)?;
-        if self.data.is_null() && !shape.contains(&0) {
+            let steps = unsafe { read_extents(self.strides, self.rank) };
+            steps.for_each(|step| array.strides.push(step.wrapping_mul(item_bytes as i64)));
+        }
+        check_layout(&array.shape, &array.strides)?;
+        if self.data.is_null() && !array.is_empty() {
             return Err(PyBufferError::new_err("the array has a shape but no data"));
         }
-        let address = self.data as u64 + self.byte_offset;
-        Ok(HostArray { address, dtype, shape, strides, writable: true, residence, owner: None })
+        (array.address, array.writable) = (self.data as u64 + self.byte_offset, true);
+        Ok(())
     }
 }

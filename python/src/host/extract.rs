@@ -46,6 +46,7 @@ enum Extractor {
 
 /// The extractor of a class, and whether that settles it. Other classes, such as an enum or a
 /// subclass of `ndarray`, may be a user's or an extension's, which get the first say.
+#[inline]
 fn extractor(object: &Bound<'_, PyAny>) -> PyResult<(Extractor, bool)> {
     static KNOWN: IdentityCache<(Extractor, bool)> = IdentityCache::new();
     let class = object.get_type();
@@ -57,6 +58,7 @@ fn extractor(object: &Bound<'_, PyAny>) -> PyResult<(Extractor, bool)> {
     Ok(chosen)
 }
 
+#[cold]
 fn choose(object: &Bound<'_, PyAny>, class: &Bound<'_, PyType>) -> PyResult<(Extractor, bool)> {
     let py = object.py();
     let builtins = [
@@ -115,29 +117,35 @@ fn choose(object: &Bound<'_, PyAny>, class: &Bound<'_, PyType>) -> PyResult<(Ext
 }
 
 /// Describes a Python object, or says why it cannot be passed to a kernel. No array is copied.
-#[inline]
 pub fn extract(object: &Bound<'_, PyAny>) -> PyResult<HostValue> {
-    extract_to(object, std::convert::identity)
+    let mut value = HostValue::None;
+    extract_into(object, &mut value).map(|()| value)
 }
 
-/// Hands what [`extract`] gives to `take`. A value is large, and this spares the commonest
-/// arguments from being moved through several results.
+/// Writes what [`extract`] gives where it is needed. A value is large, and this spares it from being
+/// moved through several results.
 #[inline]
-pub(crate) fn extract_to<T>(
-    object: &Bound<'_, PyAny>,
-    take: impl FnOnce(HostValue) -> T,
-) -> PyResult<T> {
+pub(crate) fn extract_into(object: &Bound<'_, PyAny>, value: &mut HostValue) -> PyResult<()> {
     if let Ok(real) = object.cast_exact::<PyFloat>() {
-        return Ok(take(HostValue::Float(real.value())));
+        *value = HostValue::Float(real.value());
+    } else if object.is_exact_instance_of::<PyInt>() {
+        *value = HostValue::Int(read_integer(object)?);
+    } else if let (extractor, true) = extractor(object)? {
+        if !extractor.read_into(object, value)? {
+            return Err(unsupported(object));
+        }
+    } else {
+        *value = nested(1, || crate::objects::extract(object))?;
     }
-    if object.is_exact_instance_of::<PyInt>() {
-        return Ok(take(HostValue::Int(read_integer(object)?)));
-    }
-    Ok(match extractor(object)? {
-        (Extractor::DeviceArray, _) => take(object.cast::<Array>()?.get().value()),
-        (extractor, true) => take(extractor.read(object)?.ok_or_else(|| unsupported(object))?),
-        (_, false) => take(nested(1, || crate::objects::extract(object))?),
-    })
+    Ok(())
+}
+
+/// Makes a value an array that is still to be filled in.
+#[inline]
+pub(super) fn unset_array(value: &mut HostValue) -> &mut HostArray {
+    *value = const { HostValue::Array(HostArray::UNSET) };
+    let HostValue::Array(array) = value else { unreachable!() };
+    array
 }
 
 /// Describes an object by the standard class that it derives from, or by the array protocol that
@@ -171,37 +179,44 @@ pub fn unsupported(object: &Bound<'_, PyAny>) -> PyErr {
 }
 
 impl Extractor {
-    #[inline]
     fn read(self, object: &Bound<'_, PyAny>) -> PyResult<Option<HostValue>> {
-        Ok(Some(match self {
-            Self::None => HostValue::None,
-            Self::Bool => HostValue::Bool(object.extract()?),
-            Self::Int => HostValue::Int(read_integer(object)?),
-            Self::Float => HostValue::Float(object.extract()?),
+        let mut value = HostValue::None;
+        Ok(self.read_into(object, &mut value)?.then_some(value))
+    }
+
+    /// Says whether the object could be read.
+    fn read_into(self, object: &Bound<'_, PyAny>, value: &mut HostValue) -> PyResult<bool> {
+        let put = |read: Option<HostValue>| read.map(|read| *value = read).is_some();
+        match self {
+            Self::None => *value = HostValue::None,
+            Self::Bool => *value = HostValue::Bool(object.extract()?),
+            Self::Int => *value = HostValue::Int(read_integer(object)?),
+            Self::Float => *value = HostValue::Float(object.extract()?),
             Self::Complex => {
                 let complex = object.cast::<PyComplex>()?;
-                HostValue::Complex(complex.real(), complex.imag())
+                *value = HostValue::Complex(complex.real(), complex.imag());
             }
-            Self::Str => HostValue::Str(object.cast::<PyString>()?.to_cow()?.into()),
+            Self::Str => *value = HostValue::Str(object.cast::<PyString>()?.to_cow()?.into()),
             Self::Tuple => {
                 let items = object.cast::<PyTuple>()?.iter_borrowed();
-                HostValue::Tuple(nested(items.len(), || {
+                *value = HostValue::Tuple(nested(items.len(), || {
                     items.map(|item| extract(&item)).collect()
-                })?)
+                })?);
             }
-            Self::List => return read_list_of_arrays(object.cast::<PyList>()?),
-            Self::DeviceArray => object.cast::<Array>()?.get().value(),
-            Self::Ndarray(proof) => proof.read(object)?.into(),
-            Self::NumpyScalar => read_scalar(object)?,
+            Self::List => return read_list_of_arrays(object.cast::<PyList>()?).map(put),
+            Self::DeviceArray => object.cast::<Array>()?.get().read_into(value),
+            Self::Ndarray(proof) => *value = proof.read(object)?.into(),
+            Self::NumpyScalar => *value = read_scalar(object)?,
             Self::NumpyNumber(kind, size) => {
-                HostValue::Scalar(kind(size), SmallVec::from_slice(scalar_bytes(object)?))
+                *value = HostValue::Scalar(kind(size), SmallVec::from_slice(scalar_bytes(object)?));
             }
-            Self::Torch(api) => torch::read(object, api)?.into(),
-            Self::Jax => writes::read_jax(object)?.into(),
-            Self::Exchange(api) => api.read(object)?.into(),
-            Self::Cupy => cuda_interface::read_cupy(object)?.into(),
-            Self::Protocols => return read_protocols(object),
-        }))
+            Self::Torch(api) => torch::read(object, api, unset_array(value))?,
+            Self::Jax => *value = writes::read_jax(object)?.into(),
+            Self::Exchange(api) => *value = api.read(object)?.into(),
+            Self::Cupy => cuda_interface::read_cupy(object, unset_array(value))?,
+            Self::Protocols => return read_protocols(object).map(put),
+        }
+        Ok(true)
     }
 }
 

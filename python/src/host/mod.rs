@@ -21,7 +21,7 @@ pub(crate) use cache::IdentityCache;
 pub use device::current_backend;
 pub use dtype::{dtype_from_numpy, dtype_to_numpy};
 pub use error::to_python_error;
-pub(crate) use extract::extract_to;
+pub(crate) use extract::extract_into;
 pub use extract::{extract, extract_by_protocol, nested, unsupported};
 pub use restore::to_python;
 pub use stream::extract_stream;

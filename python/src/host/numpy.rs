@@ -8,7 +8,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::{ffi, intern};
-use treadle_runtime::{Allocation, DType, ElementRef, Extents, HostArray, HostValue, Residence};
+use treadle_runtime::{Allocation, DType, ElementRef, HostArray, HostValue, Residence};
 
 use super::dtype_from_numpy;
 
@@ -52,8 +52,8 @@ impl IsNdarray {
             Ok(HostArray {
                 address: array.data as u64,
                 dtype,
-                shape: read_extents(array.shape, array.rank),
-                strides: read_extents(array.strides, array.rank),
+                shape: read_extents(array.shape, array.rank).collect(),
+                strides: read_extents(array.strides, array.rank).collect(),
                 writable: array.flags & WRITEABLE != 0,
                 residence: Residence::Host,
                 owner: Some(Arc::new(object.clone().unbind())),
@@ -65,9 +65,10 @@ impl IsNdarray {
 /// # Safety
 ///
 /// `start` must point to `rank` integers, if `rank` is positive.
-pub(super) unsafe fn read_extents(start: *const i64, rank: c_int) -> Extents {
+#[inline]
+pub(super) unsafe fn read_extents(start: *const i64, rank: c_int) -> impl Iterator<Item = i64> {
     // SAFETY: The caller vouches for these.
-    (0..rank.max(0) as usize).map(|axis| unsafe { *start.add(axis) }).collect()
+    (0..rank.max(0) as usize).map(move |axis| unsafe { *start.add(axis) })
 }
 
 /// The memory of a `numpy.generic`.

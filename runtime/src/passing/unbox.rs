@@ -1,7 +1,7 @@
 //! Checks a host value against a [`Passing`], and pushes its words.
 
 use super::{Casting, Order, Passing, element};
-use crate::{Arguments, DType, ElementRef, Field, HostArray, HostValue};
+use crate::{Arguments, Buffer, DType, ElementRef, Field, HostArray, HostValue};
 
 impl Passing {
     /// Pushes the words of a value, or says why it does not fit.
@@ -84,7 +84,12 @@ impl Arguments {
     /// Appends the words of a [`Passing::Array`] in this order, without checking the array.
     #[inline]
     pub fn push_array(&mut self, array: &HostArray, order: Order) {
-        self.push_buffer(array.clone());
+        let (word, index) = (self.words.len(), self.buffers.len());
+        self.push(array.address);
+        self.buffers.push(const { Buffer { word: 0, array: HostArray::UNSET } });
+        let buffer = &mut self.buffers[index];
+        buffer.word = word;
+        buffer.array.clone_from(array);
         array.shape.iter().for_each(|&extent| self.push(extent as u64));
         if order == Order::Any {
             array.strides.iter().for_each(|&stride| self.push(stride as u64));

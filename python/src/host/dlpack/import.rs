@@ -54,7 +54,9 @@ fn consume<T: Managed>(
         let owner = Arc::new(Unordered::new(Consumed(managed)));
         let (tensor, writable) = (managed.as_ref().contents())
             .ok_or_else(|| PyBufferError::new_err("the array's DLPack version is too new"))?;
-        Ok(HostArray { writable, owner: Some(owner), ..tensor.view(stream)? })
+        let mut array = HostArray::UNSET;
+        tensor.view_in(stream, &mut array)?;
+        Ok(HostArray { writable, owner: Some(owner), ..array })
     }
 }
 
@@ -115,25 +117,28 @@ impl ExchangeApi {
 
     /// Reads an instance of the class, and keeps it alive.
     pub fn read(self, object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
-        let owner = Arc::new(StreamOrdered(Box::new(object.clone().unbind())));
-        Ok(HostArray { owner: Some(owner), ..self.view(object)? })
+        let mut array = HostArray::UNSET;
+        self.view_in(object, &mut array)?;
+        array.owner = Some(Arc::new(StreamOrdered(Box::new(object.clone().unbind()))));
+        Ok(array)
     }
 
-    /// A view with no owner of an instance of the class, with the stream that its library is using.
+    /// Makes an unset array a view of an instance of the class, with the stream that its library is
+    /// using, but with no owner.
     #[inline]
-    pub fn view(self, object: &Bound<'_, PyAny>) -> PyResult<HostArray> {
+    pub fn view_in(self, object: &Bound<'_, PyAny>, array: &mut HostArray) -> PyResult<()> {
         let check = |status| if status == 0 { Ok(()) } else { Err(PyErr::fetch(object.py())) };
         let (mut tensor, mut stream) = (MaybeUninit::<Tensor>::zeroed(), std::ptr::null_mut());
         // SAFETY: The object is of the class, and the tensor is read before Python runs again.
         unsafe {
             check((self.view_tensor)(object.as_ptr(), tensor.as_mut_ptr()))?;
-            let tensor = tensor.assume_init();
-            let mut array = tensor.view(None)?;
+            let tensor = tensor.assume_init_ref();
+            tensor.view_in(None, array)?;
             if let Residence::Gpu { stream: pending, .. } = &mut array.residence {
                 check((self.current_stream)(tensor.device_type, tensor.device_id, &mut stream))?;
                 *pending = Some(Stream(stream as u64));
             }
-            Ok(array)
+            Ok(())
         }
     }
 }
