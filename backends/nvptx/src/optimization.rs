@@ -31,8 +31,7 @@ const ONE_FUNCTION: &str = "nvvm-reflect,always-inline,globaldce,cgscc(function-
 const MAKE_REDUCIBLE: &str = "function(lower-switch,fix-irreducible)";
 
 /// In a function with more loops, only those of constant length are unrolled. Unrolling one loop takes
-/// time in proportion to the whole function, and so does the strength reduction of its copies. So does
-/// updating MemorySSA when a loop is rotated, so that is built only afterwards.
+/// time in proportion to the whole function, and so does the strength reduction of its copies.
 const MANY_LOOPS: usize = 128;
 
 /// A function with more ops is spared the value numbering of loads, which takes more than linear time.
@@ -64,8 +63,6 @@ fn passes_for_one(function: &Function) -> String {
     let mut passes = ONE_FUNCTION.to_string();
     if has_many_loops(function) {
         passes = passes.replace("loop-unroll<O3>", "loop-unroll<O3;no-runtime;no-partial>");
-        passes = passes.replace("loop-mssa(loop-instsimplify,", "loop(loop-instsimplify,");
-        passes = passes.replace("loop-rotate,", "loop-rotate),loop-mssa(");
     }
     if is_huge(function) {
         passes = passes.replace(",gvn,", ",gvn<no-memdep>,early-cse<memssa>,");
