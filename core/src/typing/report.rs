@@ -5,6 +5,9 @@ use treadle_ir::{Constant, Diagnostic, ErrorKind, Name, names};
 use super::{Rejection, Term};
 use crate::{Compiler, Type, keys};
 
+/// How the rejection of a keyword starts.
+pub(super) const NO_KEYWORD: &str = "takes no keyword argument";
+
 /// A template, and why it does not accept a call.
 pub(super) struct Rejected {
     pub operation: Name,
@@ -194,18 +197,31 @@ fn distinct<'a>(rejections: impl Iterator<Item = &'a Rejected>) -> Vec<String> {
     reasons
 }
 
-/// An error with its notes. If one candidate alone took the call and then failed, its error is the
-/// error.
+/// The error of the one candidate that got furthest, if it took the call and then failed. Failing in
+/// the user's own code, such as a key function, counts as further than any built-in refusal.
+fn furthest<'r>(compiler: &Compiler, rejections: &'r [Rejected]) -> Option<&'r Diagnostic> {
+    let progress = |rejected: &Rejected| match &rejected.reason {
+        _ if !compiler.linked.contains(&rejected.extension) => 2,
+        Rejection::Error(error) if error.span.is_some() => 2,
+        Rejection::Reason(reason) if reason.starts_with(NO_KEYWORD) => 0,
+        _ => 1,
+    };
+    let specific = || rejections.iter().filter(|rejected| rejected.is_specific());
+    let most = specific().map(progress).max()?;
+    match specific().filter(|rejected| progress(rejected) == most).collect::<Vec<_>>()[..] {
+        [Rejected { reason: Rejection::Error(error), .. }] => Some(error),
+        _ => None,
+    }
+}
+
+/// An error with its notes, unless one candidate's own error says more.
 fn explain(
     compiler: &Compiler,
     headline: String,
     notes: Vec<String>,
     rejections: &[Rejected],
 ) -> Diagnostic {
-    let mut specific = rejections.iter().filter(|rejected| rejected.is_specific());
-    if let (Some(Rejected { reason: Rejection::Error(error), .. }), None) =
-        (specific.next(), specific.next())
-    {
+    if let Some(error) = furthest(compiler, rejections) {
         return error.clone();
     }
     // The user may not know that a plugin or a Python extension is involved.

@@ -144,7 +144,7 @@ impl Typing<'_> {
         keywords: &'t [Name],
     ) -> Result<Offer<'t>, Rejection> {
         let (arguments, keywords) = match (&template.keywords, keywords) {
-            (Keywords::None, [first, ..]) => reject!("takes no keyword argument '{first}'"),
+            (Keywords::None, [first, ..]) => reject!("{} '{first}'", report::NO_KEYWORD),
             (Keywords::Named(names), _) => (self.by_position(names, arguments, keywords)?, &[][..]),
             _ => (arguments.to_vec(), keywords),
         };
@@ -176,7 +176,7 @@ impl Typing<'_> {
         let mut places: Vec<_> = (0..names.len()).map(|index| positional.get(index)).collect();
         for (keyword, term) in keywords.iter().zip(named) {
             let Some(index) = names.iter().position(|name| name == keyword) else {
-                reject!("takes no keyword argument '{keyword}'; it has {}", names.join(", "));
+                reject!("{} '{keyword}'; it has {}", report::NO_KEYWORD, names.join(", "));
             };
             if places[index].replace(term).is_some() {
                 reject!("got two values for '{keyword}'");

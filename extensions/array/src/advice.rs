@@ -47,7 +47,7 @@ fn whole_array(query: &Query<'_>) -> Option<String> {
         None => operand.clone(),
     };
     let elements: Vec<_> = query.arguments.iter().map(element).collect();
-    query.typing.call(function, &elements).ok()?;
+    query.typing.call(function, &elements).ok().filter(|_| query.keywords.is_empty())?;
     let ufunc = match function {
         "min" | "max" => format!("numpy.{function}imum"),
         _ => format!("numpy.{}", function.rsplit('.').next()?),
