@@ -1,6 +1,7 @@
 //! New arrays of the elements of others: `concatenate`, the stacks, `repeat`, `roll` and `delete`.
 
 use treadle_builtins::NumberType::{Bool, I64};
+use treadle_builtins::TupleType;
 use treadle_core::prelude::*;
 
 use crate::advanced_indexing::{checked, index_array};
@@ -12,31 +13,32 @@ pub(crate) fn install(registry: &mut Registry) {
     let (functions, parameters) =
         ("numpy.concatenate numpy.concat", "arrays, axis=0, *, dtype=None");
     define(registry, functions, parameters, |r, [parts, axis, dtype]| {
-        concatenate(r, &arrays(parts)?, axis, dtype)
+        join(r, parts, dtype, |part| part.along(axis))
     });
     define(registry, "numpy.append", "arr, values, axis=None", |r, [a, values, axis]| {
         concatenate(r, &[a.array()?, values.array()?], axis, r.none())
     });
     define(registry, "numpy.stack", "arrays, axis=0", |r, [parts, axis]| {
-        let parts = arrays(parts)?;
-        let axis = axis.axis(parts[0].ndim() + 1)?;
-        let parts: Vec<_> = parts.iter().map(|part| part.expanded(axis)).collect();
-        concatenate(r, &parts, axis, r.none())
+        join(r, parts, r.none(), |part| {
+            let axis = axis.axis(part.ndim() + 1)?;
+            Ok((part.expanded(axis), axis))
+        })
     });
     for (functions, ndim, axis) in
         [("numpy.hstack", 1, 1), ("numpy.vstack numpy.row_stack", 2, 0), ("numpy.dstack", 3, 2)]
     {
         define(registry, functions, "tup", move |r, [parts]| {
-            let parts: Vec<_> = arrays(parts)?.iter().map(|a| at_least(r, a, ndim)).collect();
-            concatenate(r, &parts, r.int(axis.min(parts[0].ndim() as i64 - 1)), r.none())
+            join(r, parts, r.none(), |part| {
+                let part = at_least(r, &part, ndim);
+                part.along(r.int(axis.min(part.ndim() as i64 - 1)))
+            })
         });
     }
     define(registry, "numpy.column_stack", "tup", |r, [parts]| {
-        let parts = arrays(parts)?.into_iter().map(|part| match part.ndim() {
-            0 | 1 => at_least(r, &part, 1).expanded(r.int(1)),
-            _ => part,
-        });
-        concatenate(r, &parts.collect::<Vec<_>>(), r.int(1), r.none())
+        join(r, parts, r.none(), |part| match part.ndim() {
+            0 | 1 => at_least(r, &part, 1).expanded(r.int(1)).along(r.int(1)),
+            _ => part.along(r.int(1)),
+        })
     });
     define(registry, "numpy.repeat method.repeat", "a, repeats, axis=None", repeat);
     define(registry, "numpy.tile", "A, reps", tile);
@@ -53,12 +55,33 @@ pub(crate) fn install(registry: &mut Registry) {
     define(registry, "numpy.delete", "arr, obj, axis=None", delete);
 }
 
-fn arrays(parts: Expr<'_>) -> Result<Vec<View<'_>>, Rejection> {
-    let parts = parts.items()?;
-    if parts.is_empty() {
-        reject!("needs at least one array");
+/// An array as it is joined to others, and the axis along which.
+type Part<'r> = (View<'r>, Expr<'r>);
+
+/// Joins what `prepare` makes of each item of a tuple, or of a sequence of any length.
+fn join<'r>(
+    r: &'r Context<'r>,
+    items: Expr<'r>,
+    dtype: Expr<'r>,
+    prepare: impl Fn(View<'r>) -> Result<Part<'r>, Rejection>,
+) -> Outcome<'r> {
+    if items.ty().is::<TupleType>() || !items.is_array_like() {
+        let parts = items.items()?.into_iter().map(|item| prepare(item.array()?));
+        return join_known(r, parts.collect::<Result<_, _>>()?, dtype);
     }
-    parts.into_iter().map(Expr::array).collect()
+    let count = items.apply(names::LEN);
+    r.require(count.gt(0), "there must be at least one array to join", &[]);
+    let part = |index| prepare(r.call(names::GETITEM, &[items, index]).array()?);
+    let (first, axis) = part(r.int(0))?;
+    // All the items have the type of the first, so none is rejected.
+    let length =
+        |index| part(index).map_or(r.int(0), |(part, _)| check_fit(r, &first, &part, axis));
+    let shape = axis.replace(first.shape(), r.sum(0, count, length));
+    let result = r.empty(&dtype.dtype_or(first.element().clone())?, &shape);
+    r.fold(0, count, r.int(0), |index, start| {
+        part(index).map_or(start, |(part, _)| copy_part(r, &result, &part, axis, start))
+    });
+    Ok(result.expr())
 }
 
 pub(crate) fn concatenate<'r>(
@@ -67,28 +90,50 @@ pub(crate) fn concatenate<'r>(
     axis: Expr<'r>,
     dtype: Expr<'r>,
 ) -> Outcome<'r> {
-    let along = parts.iter().map(|part| part.along(axis));
-    let (parts, axes): (Vec<_>, Vec<_>) = along.collect::<Result<_, _>>()?;
-    let (first, axis) = (&parts[0], axes[0]);
+    join_known(r, parts.iter().map(|part| part.along(axis)).collect::<Result<_, _>>()?, dtype)
+}
+
+/// Joins parts whose number is known while compiling, and whose types may differ.
+fn join_known<'r>(r: &'r Context<'r>, parts: Vec<Part<'r>>, dtype: Expr<'r>) -> Outcome<'r> {
+    let Some((first, axis)) = parts.first().cloned() else { reject!("needs at least one array") };
+    let parts: Vec<_> = parts.into_iter().map(|(part, _)| part).collect();
     if let Some(other) = parts.iter().find(|part| part.ndim() != first.ndim()) {
         reject!("the arrays must have as many axes, not {} and {}", first.ndim(), other.ndim());
     }
     let ty = dtype.dtype_or(r.result_type(&parts.iter().map(View::expr).collect::<Vec<_>>())?)?;
-    let length = |part: &View<'r>| axis.pick(part.shape());
-    for part in &parts[1..] {
-        let fits = r.same_shape(&axis.replace(first.shape(), length(part)), part.shape());
-        let values = [r.tuple(first.shape()), r.tuple(part.shape()), axis];
-        r.require(fits, "arrays of shapes {} and {} cannot be joined along axis {}", &values);
-    }
-    let total = parts.iter().fold(r.int(0), |total, part| total + length(part));
+    let others = parts[1..].iter().map(|part| check_fit(r, &first, part, axis));
+    let total = others.fold(axis.pick(first.shape()), |total, length| total + length);
     let result = r.empty(&ty, &axis.replace(first.shape(), total));
-    parts.iter().fold(r.int(0), |start, part| {
-        r.each(part.shape(), |index| {
-            result.set(&axis.replace(index, axis.pick(index) + start), part.get(index));
-        });
-        start + length(part)
-    });
+    parts.iter().fold(r.int(0), |start, part| copy_part(r, &result, part, axis, start));
     Ok(result.expr())
+}
+
+/// The extent of a part along the axis. Raises unless its other extents are those of the first.
+fn check_fit<'r>(
+    r: &'r Context<'r>,
+    first: &View<'r>,
+    part: &View<'r>,
+    axis: Expr<'r>,
+) -> Expr<'r> {
+    let length = axis.pick(part.shape());
+    let fits = r.same_shape(&axis.replace(first.shape(), length), part.shape());
+    let values = [r.tuple(first.shape()), r.tuple(part.shape()), axis];
+    r.require(fits, "arrays of shapes {} and {} cannot be joined along axis {}", &values);
+    length
+}
+
+/// Copies a part to the result from `start` along the axis, and gives where it ends.
+fn copy_part<'r>(
+    r: &'r Context<'r>,
+    result: &View<'r>,
+    part: &View<'r>,
+    axis: Expr<'r>,
+    start: Expr<'r>,
+) -> Expr<'r> {
+    r.each(part.shape(), |index| {
+        result.set(&axis.replace(index, axis.pick(index) + start), part.get(index));
+    });
+    start + axis.pick(part.shape())
 }
 
 fn repeat<'r>(r: &'r Context<'r>, [a, repeats, axis]: [Expr<'r>; 3]) -> Outcome<'r> {
