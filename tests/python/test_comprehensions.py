@@ -25,6 +25,22 @@ from treadle.errors import CompileError
         "out[:2] = min((i - b) ** 2 + 1 for i in range(a)), max(-0.5 - i for i in range(a))",
         "out[:2] = min((abs(i - b), i) for i in range(a))",
         "out[0] = max((i for i in range(a) if i > 9), default=-1)",
+        "out[:2] = min(range(a), key=lambda i: (i - b) // 2), max(range(a), key=lambda i: i // b)",
+        "out[:3] = min(-a, b, key=abs), max(-a, b, 0.5, key=abs), max(a, b, key=None)",
+        "out[:2] = max(enumerate([b, a, a, 1]), key=lambda pair: pair[1])",
+        "out[:2] = min(out[:0], default=a), max(out[:0], default=b, key=lambda x: 1 // x)",
+        "out[:2] = min((), default=a), min([b, -a], key=lambda x: (x * x, x), default=7)",
+        "out[:3] = 1, math.nan, 2\nout[1] = max(range(3), key=lambda i: out[i])",
+        "out[:6] = 3, 1, 0, 9, 4, 4\nmax(out.reshape(4, 2), key=lambda row: row.sum())[0] = -1",
+        "def f(i):\n    out[0] = i % b\n    return i\n"
+        "out[1] = max((f(i) for i in range(a)), key=lambda _: out[0])",
+        "def key(i):\n    out[i] += 1\n    return -i\nout[7] = min(range(a), key=key)",
+        "out[:b] = sum(np.arange(b) * i for i in range(a) if i != 1)",
+        "m = np.arange(6.0).reshape(3, 2)\nout[:2] = sum(m, a)\nout[2:5] = math.prod(m.T + 1)",
+        "out[:2] = 1, 2\nrow = sum(out[:2] for _ in range(1))\nrow[0] = 9",
+        "out[:b] = sum([np.full(b, i) for i in range(a)]) + sum(out[i : i + b] for i in (0, 1))",
+        "def f(i):\n    out[:2] = i\n    return out[:2]\nout[2:4] = sum(f(i) for i in range(a))",
+        "out[:2] = sum((out[:2] for _ in range(a, b)), np.ones(2))",
         "out[:2] = any(i > b for i in range(a)), all(i > b for i in range(a))",
         "out[:2] = any(i for i in range(a, b)), all(i for i in range(a, b))",
         "def mark(i):\n    out[i] = 1\n    return i == b\nout[7] = any(mark(i) for i in range(a))",
@@ -52,6 +68,15 @@ def test_a_generator_needs_no_memory():
     ("body", "error", "message"),
     [
         ("out[0] = min(i for i in range(b, a))", ValueError, "empty"),
+        ("out[0] = max(range(b, a), key=abs)", ValueError, "empty"),
+        ("out[0] = sum(x.foo for x in out)", CompileError, "^float64 has no attribute 'foo'"),
+        ("out[0] = max(out, key=lambda x: x.foo)", CompileError, "^float64 has no attribute"),
+        ("out[0] = max(out, key=3)", CompileError, "^calling int64"),
+        ("out[:] = np.hstack([out for _ in range(b, a)])", ValueError, "at least one array"),
+        ("out[:] = np.vstack([out[:i] for i in range(b)])", ValueError, "cannot be joined"),
+        ("out[:] = sum(out * i for i in range(b, a))", ValueError, "give it a start"),
+        ("out[0] = max(a, b, default=0)", CompileError, "several values with key="),
+        ("out[0] = max(out, reverse=True)", CompileError, "with key= or default="),
         ("out[0] = next(i for i in range(b, a))", StopIteration, "empty"),
         ("for x in (i for i in out): pass", CompileError, "only as the argument of sum"),
         ("g = (i for i in out)\nout[0] = sum(g) + sum(g)", CompileError, "more than once"),
@@ -63,7 +88,7 @@ def test_a_generator_needs_no_memory():
 )
 def test_errors(define, body, error, message):
     with pytest.raises(error, match=message):
-        cuda.jit(define(body))[1, 1](np.zeros(2), 1, 2)
+        cuda.jit(define(body, np=np))[1, 1](np.zeros(2), 1, 2)
         cuda.synchronize()
 
 

@@ -1,8 +1,9 @@
 //! Generator expressions, as the argument of a function that consumes them at once.
 //!
 //! The front end makes a generator into a function that loops and [feeds](names::FEED) each item to
-//! a *consumer*. A consumer here is a pair: the name of a [`Reduction`], and its result so far. So
-//! `sum(x * x for x in a)` is one loop with no memory, and `any` stops at the first true item.
+//! a *consumer*. A consumer here is a tuple: the name of a [`Reduction`], its result so far, and
+//! a member that only [`picking`] and [`totals`] use. So `sum(x * x for x in a)` is one loop with no
+//! memory, and `any` stops at the first true item.
 
 use std::fmt;
 
@@ -11,7 +12,9 @@ use treadle_builtins::Composer;
 use treadle_builtins::composite::{self, Composed, exactly};
 use treadle_core::prelude::*;
 
-/// Generator expressions.
+use crate::{picking, totals};
+
+/// Generator expressions, the keywords of `min` and `max`, and `sum` of arrays.
 pub static GENERATORS: Extension = Extension {
     name: "generators",
     version: env!("CARGO_PKG_VERSION"),
@@ -45,7 +48,7 @@ enum Reduction {
     Fold(&'static str),
     /// Stops at the first item with this truth.
     Search(bool),
-    /// Keeps the better by `min` or `max`. The result is `None` or a tuple of one item.
+    /// Keeps the better by `min` or `max`. [`picking`] describes the result.
     Extreme(&'static str),
     /// Stops at the first item. The result is as for `Extreme`.
     First,
@@ -78,9 +81,9 @@ fn install(registry: &mut Registry) {
         |c, arguments| {
             let [consumer] = exactly(arguments)?;
             match open(c, &consumer)? {
-                (Reduction::Search(true), _, result) => Ok(result),
-                (Reduction::Search(false), _, result) => c.call("operator.not_", &[&result]),
-                (Reduction::First, ..) => c.constant(Constant::Bool(true)),
+                (Reduction::Search(true), [_, result, _]) => Ok(result),
+                (Reduction::Search(false), [_, result, _]) => c.call("operator.not_", &[&result]),
+                (Reduction::First, _) => c.constant(Constant::Bool(true)),
                 _ => c.constant(Constant::Bool(false)),
             }
         },
@@ -92,19 +95,6 @@ fn install(registry: &mut Registry) {
         let error = Diagnostic::new(ErrorKind::Unsupported, problem);
         Err(error.note("use a list comprehension").into())
     });
-    for (function, unit) in [("sum", 0), ("math.prod", 1)] {
-        composite::define(
-            registry,
-            &[function],
-            &format!("generator.{function}"),
-            move |c, arguments| {
-                let [generator, start] = exactly(arguments)?;
-                let start = if start.ty.is_none() { c.int(unit)? } else { start };
-                consume(c, &generator, function, start)
-            },
-        )
-        .keywords(&["iterable", "start"]);
-    }
     for function in ["any", "all"] {
         composite::define(
             registry,
@@ -113,33 +103,12 @@ fn install(registry: &mut Registry) {
             move |c, arguments| {
                 let ([generator], start) =
                     (exactly(arguments)?, c.constant(Constant::Bool(function == "all"))?);
-                consume(c, &generator, function, start)
+                reduce(c, &generator, function, start)
             },
         );
     }
-    for function in ["min", "max", "next"] {
-        let operation = format!("generator.{function}");
-        registry
-            .template([function], &operation, move |query| {
-                let is_named = query.keywords.iter().map(|name| &**name).eq(["default"]);
-                let ([generator] | [generator, _]) = query.arguments else {
-                    return Err(Rejection::Arity(1, query.arguments.len()));
-                };
-                generator.require::<GeneratorType>()?;
-                if query.arguments.len() == 2 && is_named == (function == "next") {
-                    reject!(
-                        "takes a generator and perhaps a default; for a key, yield (key, item)"
-                    );
-                }
-                Ok(Signature::forward(Constant::symbol(&format!("generator.pick_{function}"))))
-            })
-            .any_keywords();
-        let picker = format!("generator.pick_{function}");
-        composite::define(registry, &[&picker], &picker, move |c, arguments| {
-            pick(c, function, arguments)
-        })
-        .any_keywords();
-    }
+    picking::install(registry);
+    totals::install(registry);
     for function in ["math.fsum", names::UNPACK] {
         composite::define(
             registry,
@@ -156,70 +125,62 @@ fn install(registry: &mut Registry) {
 }
 
 /// Runs a generator, and gives the result of a reduction.
-fn consume(c: &mut Composer<'_, '_>, generator: &Value, reduction: &str, start: Value) -> Composed {
+fn reduce(c: &mut Composer<'_, '_>, generator: &Value, reduction: &str, start: Value) -> Composed {
     generator.ty.require::<GeneratorType>()?;
-    let [function, iterator] = exactly(&c.members(generator)?)?;
+    consume(c, generator, reduction, [start, Value::none()]).map(|[result, _]| result)
+}
+
+/// Feeds a consumer the items of a generator, or all those of another iterable, and gives its last
+/// two members.
+pub(crate) fn consume(
+    c: &mut Composer<'_, '_>,
+    items: &Value,
+    reduction: &str,
+    [start, extra]: [Value; 2],
+) -> Composed<[Value; 2]> {
     let name = c.constant(Constant::Str(reduction.into()))?;
-    let consumer = c.tuple(&[name, start])?;
-    let consumer = c.call_value(&function, &[iterator, consumer])?;
-    Ok(open(c, &consumer)?.2)
+    let consumer = c.tuple(&[name, start, extra])?;
+    let consumer = if items.ty.is::<GeneratorType>() {
+        let [function, iterator] = exactly(&c.members(items)?)?;
+        c.call_value(&function, &[iterator, consumer])?
+    } else {
+        c.fold(items, consumer, |c, consumer, item| feed(c, &[consumer, item]))?
+    };
+    let (_, [_, result, extra]) = open(c, &consumer)?;
+    Ok([result, extra])
 }
 
 /// Appends the items of a generator to a list.
 pub(crate) fn extend(c: &mut Composer<'_, '_>, list: &Value, generator: &Value) -> Composed {
-    consume(c, generator, "extend", list.clone()).map(|_| Value::none())
+    reduce(c, generator, "extend", list.clone()).map(|_| Value::none())
 }
 
-/// `min`, `max` or `next`, which give one of the items, or else a default.
-fn pick(c: &mut Composer<'_, '_>, function: &str, arguments: &[Value]) -> Composed {
-    let found = consume(c, &arguments[0], function, Value::none())?;
-    if found.ty.is_none() {
-        return Ok(arguments
-            .get(1)
-            .cloned()
-            .ok_or_else(|| "the generator is empty".to_string())?);
-    }
-    let (is_found, item) = unwrap(c, &found)?;
-    match (arguments.get(1), function) {
-        (Some(default), _) => return c.select(&is_found, &item, default),
-        (None, "next") => c.require(&is_found, "StopIteration", "the generator is empty"),
-        _ => {
-            c.require(&is_found, "ValueError", &format!("{function}() iterable argument is empty"))
-        }
-    }
-    Ok(item)
+/// Whether a result holds a tuple, and that tuple, which is zero otherwise.
+pub(crate) fn unwrap(c: &mut Composer<'_, '_>, result: &Value) -> Composed<(Value, Value)> {
+    Ok((c.call(names::IS_NOT, &[result, &Value::none()])?, c.call(names::PRESENT, &[result])?))
 }
 
-/// Whether a result holds an item, and that item, which is zero otherwise.
-fn unwrap(c: &mut Composer<'_, '_>, result: &Value) -> Composed<(Value, Value)> {
-    let (is_found, tuple) =
-        (c.call(names::IS_NOT, &[result, &Value::none()])?, c.call(names::PRESENT, &[result])?);
-    Ok((is_found, c.members(&tuple)?.swap_remove(0)))
-}
-
-/// The reduction of a consumer, its name and its result.
-fn open(c: &mut Composer<'_, '_>, consumer: &Value) -> Composed<(Reduction, Value, Value)> {
-    let [name, result] = exactly(&c.members(consumer)?)?;
+/// The reduction of a consumer, and its members.
+fn open(c: &mut Composer<'_, '_>, consumer: &Value) -> Composed<(Reduction, [Value; 3])> {
+    let [name, result, extra] = exactly(&c.members(consumer)?)?;
     let known = REDUCTIONS.iter().find(|(own, _)| Some(*own) == name.operand().as_str());
     let (_, reduction) =
         known.ok_or_else(|| Rejection::Mismatch("consumer", consumer.ty.clone()))?;
-    Ok((*reduction, name, result))
+    Ok((*reduction, [name, result, extra]))
 }
 
 fn feed(c: &mut Composer<'_, '_>, arguments: &[Value]) -> Composed {
     let [consumer, item] = exactly(arguments)?;
-    let (reduction, name, result) = open(c, &consumer)?;
+    let (reduction, [name, result, extra]) = open(c, &consumer)?;
     let result = match reduction {
-        Reduction::Fold(operator) => c.call(operator, &[&result, &item])?,
+        Reduction::Fold(operator) => {
+            let [result, apart] = totals::add_item(c, operator, [result, extra], item)?;
+            return c.tuple(&[name, result, apart]);
+        }
         Reduction::Search(_) => c.call(names::BOOL, &[&item])?,
         Reduction::Append => c.call(names::APPEND, &[&result, &item]).map(|_| result)?,
-        Reduction::Extreme(function) if !result.ty.is_none() => {
-            let (has_best, best) = unwrap(c, &result)?;
-            let best = c.select(&has_best, &best, &item)?;
-            let best = c.call(function, &[&best, &item])?;
-            c.tuple(&[best])?
-        }
-        Reduction::Extreme(_) | Reduction::First => c.tuple(&[item])?,
+        Reduction::Extreme(function) => picking::keep_better(c, function, [&result, &extra], item)?,
+        Reduction::First => c.tuple(&[item])?,
     };
-    c.tuple(&[name, result])
+    c.tuple(&[name, result, extra])
 }

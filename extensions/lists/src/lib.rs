@@ -11,9 +11,11 @@ mod build;
 mod change;
 mod compare;
 mod generators;
+mod picking;
 mod read;
 mod sort;
 mod storage;
+mod totals;
 mod types;
 
 use treadle_core::prelude::*;
