@@ -28,7 +28,7 @@ VALUES = {"a": np.array([4.5, -1, 9.25, 0.5]), "k": np.array([5, -3, 8, 1, 0, 12
         "c, row = [], [1, 2]; c.append(row); c.append(row); c[0][0] = n; row[0], c[1][0]",
         "c = [np.zeros(i) + i for i in range(20 * n)]; c[2][0] = 7; c[0], c[2], c[-1]",
         "np.array([a * i for i in range(n)]), np.sum([a[i : i + 2] for i in range(3)])",
-        "np.stack([a * i for i in range(n)]), np.stack([k[i % 2 :][:3] for i in range(n)], axis=-1)",
+        "np.stack([a * i for i in range(n)]), np.stack([k[i % 2 :][:3] for i in k], axis=-1)",
         "np.stack([np.outer(a, k) + i for i in range(n)], 1), np.stack([i for i in range(n)])",
         "np.concatenate([a[:i] for i in range(n)]), np.hstack([list(k[:i]) for i in range(1, n)])",
         "c = [np.outer(a, k[:i]) for i in range(n)]; np.concatenate(c, 1), np.concatenate(c, None)",
