@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import treadle
 from treadle import cuda
 from treadle.errors import CompileError
 
@@ -54,6 +55,27 @@ from treadle.errors import CompileError
 )
 def test_results_are_pythons(agrees_with_python, body):
     agrees_with_python(body)
+
+
+def test_sum_adds_the_first_struct_to_its_start_with_radd():
+    @treadle.struct
+    class Length:
+        metres: float
+
+        def __add__(self, other):
+            return Length(self.metres + other.metres)
+
+        def __radd__(self, number):
+            return Length(number + self.metres)
+
+    @cuda.jit
+    def kernel(x, out):
+        out[0] = sum(Length(v) for v in x).metres
+        out[1] = sum([Length(v) for v in x], 10).metres
+
+    out = np.zeros(2)
+    kernel[1, 1](np.array([1.0, 2.0, 4.0]), out)
+    assert out.tolist() == [7, 17]
 
 
 def test_a_generator_needs_no_memory():
