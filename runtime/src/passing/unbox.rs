@@ -86,6 +86,7 @@ impl Arguments {
     pub fn push_array(&mut self, array: &HostArray, order: Order) {
         let (word, index) = (self.words.len(), self.buffers.len());
         self.push(array.address);
+        // Cloned in place: `push_buffer` would move the whole array again, at every launch.
         self.buffers.push(const { Buffer { word: 0, array: HostArray::UNSET } });
         let buffer = &mut self.buffers[index];
         buffer.word = word;
