@@ -11,7 +11,8 @@ use treadle_core::prelude::*;
 use treadle_core::runtime::RecordClass;
 use treadle_jit::structs::{Class, Comparison, FieldDefinition, Member, Namespace, Passing};
 
-use crate::compile::{TypeHandle, constant_of, with_python};
+use crate::compile::lookups::{Lookup, read_once};
+use crate::compile::{TypeHandle, compiled_constant, constant_of, with_python};
 use crate::host::{self, IdentityCache};
 
 fn reflection(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
@@ -34,18 +35,19 @@ impl Namespace for PythonClass {
 
     fn member(&self, name: &str) -> Result<Option<Member>> {
         with_python(|py| {
-            let found = reflection(py)?.call_method1("member", (&self.0, name))?;
+            let read = || reflection(py)?.call_method1("member", (&self.0, name));
+            let found = read_once(self.0.bind(py), Lookup::Member(name.into()), read)?;
             let Some((kind, value, setter)) =
                 found.extract::<Option<(String, Bound<'_, PyAny>, Option<Bound<'_, PyAny>>)>>()?
             else {
                 return Ok(None);
             };
-            let value = constant_of(&value)?;
+            let value = compiled_constant(&value)?;
             Ok(Some(match &*kind {
                 "method" => Member::Method(value),
                 "class method" => Member::ClassMethod(value),
                 "property" => {
-                    Member::Property(value, setter.as_ref().map(constant_of).transpose()?)
+                    Member::Property(value, setter.as_ref().map(compiled_constant).transpose()?)
                 }
                 _ => Member::Value(value),
             }))

@@ -298,6 +298,50 @@ def test_kernel_in_a_cycle_with_its_globals_is_freed():
     assert out[0] == 3 and [each() for each in watched] == [None, None]
 
 
+def test_attribute_is_read_once_and_may_be_a_new_function():
+    steps = []
+
+    class Settings:
+        @property
+        def advance(self):
+            steps.append(step := len(steps) + 1)
+            return cuda.jit(lambda x: x + step / 2, device=True)
+
+    settings = Settings()
+
+    def kernel(out):
+        total, advance = 0, settings.advance
+        for _ in range(3):
+            total, advance = advance(total), settings.advance
+        out[0] = total
+
+    assert result_of(kernel) == [1.5] and steps == [1]
+    assert result_of(kernel) == [3.0] and steps == [1, 2]
+
+
+def test_function_that_is_rebound_during_compilation_is_still_called_and_then_freed():
+    helper = cuda.jit(lambda x: x + 1, device=True)
+    first = weakref.ref(helper.py_func)
+
+    class Rebinding:
+        @property
+        def one(self):
+            nonlocal helper
+            helper = cuda.jit(lambda x: x + 100, device=True)
+            gc.collect()
+            return 1
+
+    rebinding, out = Rebinding(), np.zeros(1)
+
+    @cuda.jit
+    def kernel(out):
+        out[0] = helper(rebinding.one)
+
+    kernel[1, 1](out)
+    gc.collect()
+    assert out[0] == 2 and first() is None
+
+
 def test_captured_slice_object_is_an_index():
     middle = slice(1, 3)
 

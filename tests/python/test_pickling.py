@@ -5,9 +5,11 @@ import pickle
 import subprocess
 import sys
 
+import cloudpickle
+import numpy as np
 import pytest
 
-from treadle import cuda
+from treadle import cuda, float64, struct
 
 SENDER = """
 import pickle, sys
@@ -78,6 +80,44 @@ def test_kernel_that_is_here_already_is_not_copied():
     assert pickle.loads(pickle.dumps(kernel)) is kernel is copy.deepcopy(kernel)
     launch = pickle.loads(pickle.dumps(kernel[2, (3, 4), 0, 16]))
     assert (launch.dispatcher, launch.blockdim, launch.sharedmem) == (kernel, (3, 4, 1), 16)
+
+
+def test_class_that_arrives_again_during_compilation():
+    """A worker unpickles the next task meanwhile, which replaces every method of the class."""
+
+    @struct
+    class Band:
+        high: float64
+
+        def limit(self, value):
+            return min(value, self.high)
+
+        @staticmethod
+        def doubled(value):
+            return 2 * value
+
+    message = cloudpickle.dumps(Band)
+
+    class Worker:
+        @property
+        def step(self):
+            before = id(Band.limit)
+            assert pickle.loads(message) is Band and id(Band.limit) != before
+            return 1.5
+
+    one, other = Worker(), Worker()
+
+    @cuda.jit
+    def kernel(band, out):
+        total, limit = 0, band.limit
+        for _ in range(3):
+            total, limit = limit(total + one.step), band.limit
+        out[0] = total
+        out[1] = Band.doubled(other.step)
+
+    out = np.zeros(2)
+    kernel[1, 1](Band(4.0), out)
+    assert out.tolist() == [4.0, 3.0]
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ use treadle_jit::standard_compiler;
 
 use super::declared::Declared;
 use super::plugins::Plugin;
-use super::{opaque, to_compile_error};
+use super::{lookups, opaque, to_compile_error};
 use crate::extending;
 
 /// How many times the extensions written in Python have changed.
@@ -77,6 +77,7 @@ pub fn current_compiler(py: Python<'_>) -> PyResult<Arc<Compiler>> {
 /// compiles again.
 pub fn until_settled<T>(compile: impl Fn() -> PyResult<T>) -> PyResult<T> {
     const MOST_ROUNDS: usize = 64;
+    let compile = || lookups::remembered(&compile);
     for _ in 1..MOST_ROUNDS {
         let before = CHANGES.load(Ordering::SeqCst);
         match compile() {

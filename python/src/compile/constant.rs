@@ -7,14 +7,15 @@ use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{
-    PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyList, PyRange, PySet, PySlice, PyString,
-    PyTuple,
+    PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyFunction, PyInt, PyList, PyRange, PySet,
+    PySlice, PyString, PyTuple,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use treadle_core::host_constant;
 use treadle_core::ir::{Constant, Deferred, Foreign, names};
 
 use super::function::Function;
+use super::lookups;
 use super::types::TypeHandle;
 use crate::{host, objects};
 
@@ -58,6 +59,14 @@ pub fn constant_of(object: &Bound<'_, PyAny>) -> PyResult<Constant> {
     }
 }
 
+/// As [`constant_of`], but a plain Python function is one to compile, and is kept alive.
+pub(crate) fn compiled_constant(object: &Bound<'_, PyAny>) -> PyResult<Constant> {
+    if object.is_instance_of::<PyFunction>() && meaning(object)?.is_none() {
+        return Function::plain(object).map(Constant::Function);
+    }
+    constant_of(object)
+}
+
 fn literal(object: &Bound<'_, PyAny>) -> PyResult<Option<Constant>> {
     Ok(Some(if object.is_none() {
         Constant::None
@@ -86,6 +95,7 @@ pub(crate) fn meaning(object: &Bound<'_, PyAny>) -> PyResult<Option<Constant>> {
     static MEANING: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let meaning = MEANING.import(object.py(), "treadle._meaning", "meaning")?.call1((object,))?;
     Ok(if let Ok(function) = meaning.cast::<Function>() {
+        lookups::keep_alive(object);
         Some(Constant::Function(function.get().callee.clone()))
     } else if let Ok(handle) = meaning.cast::<TypeHandle>() {
         Some(handle.get().0.to_constant())

@@ -9,6 +9,7 @@ mod error;
 mod external;
 mod fields;
 mod function;
+pub(crate) mod lookups;
 mod opaque;
 mod plugins;
 mod types;
@@ -17,7 +18,7 @@ use pyo3::prelude::*;
 use treadle_jit::cpu::CpuDevice;
 
 pub use compiler::{current_compiler, until_settled};
-pub(crate) use constant::meaning;
+pub(crate) use constant::{compiled_constant, meaning};
 pub use constant::{constant_of, constant_to_python};
 pub(crate) use error::to_diagnostic_or;
 pub use error::{issue_warnings, to_compile_error, to_exception, with_python};

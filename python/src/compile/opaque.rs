@@ -7,6 +7,7 @@ use treadle_core::prelude::*;
 use treadle_core::similar_names;
 
 use super::constant::Opaque;
+use super::lookups::{Lookup, read_once};
 use super::{constant_of, external, with_python};
 
 pub(super) fn install(registry: &mut Registry) {
@@ -15,7 +16,10 @@ pub(super) fn install(registry: &mut Registry) {
         let (object, Some(name)) = (require(object)?, name.as_str()) else {
             reject!("expects the attribute's name as a string");
         };
-        let attribute = with_python(|py| constant_of(&object.0.bind(py).getattr(name)?))?;
+        let attribute = with_python(|py| {
+            let (object, lookup) = (object.0.bind(py), Lookup::Attribute(name.into()));
+            constant_of(&read_once(object, lookup, || object.getattr(name))?)
+        })?;
         Ok(Signature::constant(attribute))
     });
     registry.template([keys::CALL], "python.call", type_call).any_keywords();

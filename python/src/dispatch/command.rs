@@ -10,12 +10,12 @@ use treadle_jit::cli::{self, Failure, Host, KernelRequest};
 use treadle_jit::{Compiler, Kernel};
 
 use super::dispatcher::Dispatcher;
-use crate::compile::{current_compiler, with_python};
+use crate::compile::{current_compiler, lookups, with_python};
 
 /// Runs the command, and gives its exit status.
 #[pyfunction]
 pub(super) fn command_line(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| cli::main(arguments, &Interpreter))
+    lookups::remembered(|| py.detach(|| cli::main(arguments, &Interpreter)))
 }
 
 /// A host that imports files, and so knows their structs, extensions and computed globals.

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyFunction, PyString, PyTuple};
+use pyo3::types::{PyString, PyTuple};
 use treadle_core::prelude::{self as core, Constant, Signature, Typing};
 
 use super::loan::{Lendable, Loan};
 use super::names::CONVERSIONS;
 use crate::compile::{
-    Function, constant_of, constant_to_python, meaning, to_compile_error, type_from_python,
+    compiled_constant, constant_of, constant_to_python, to_compile_error, type_from_python,
     type_to_python,
 };
 
@@ -50,10 +50,7 @@ pub(super) fn callee(function: &Bound<'_, PyAny>) -> PyResult<Constant> {
     if let Ok(name) = function.cast::<PyString>() {
         return Ok(Constant::symbol(&name.to_cow()?));
     }
-    if function.is_instance_of::<PyFunction>() && meaning(function)?.is_none() {
-        return Function::plain(function).map(Constant::Function);
-    }
-    constant_of(function)
+    compiled_constant(function)
 }
 
 pub(super) struct LentTyping;

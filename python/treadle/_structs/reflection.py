@@ -163,14 +163,14 @@ def member(cls: type, name: str) -> tuple[str, Any, Any] | None:
     if value is dataclasses.MISSING or _is_supplied(cls, name, value):
         return None
     if isinstance(value, property):
-        return "property", _compiled(value.fget), _compiled(value.fset)
+        return "property", value.fget, value.fset
     if isinstance(value, functools.cached_property):
-        return "property", _compiled(value.func), None
+        return "property", value.func, None
     if isinstance(value, classmethod | staticmethod):
         kind = "class method" if isinstance(value, classmethod) else "value"
-        return kind, _compiled(value.__func__), None
+        return kind, value.__func__, None
     is_function = isinstance(value, types.FunctionType) or hasattr(value, "py_func")
-    return "method" if is_function else "value", _compiled(value), None
+    return "method" if is_function else "value", value, None
 
 
 def overriding_attributes(value: object) -> list[str]:
@@ -209,13 +209,6 @@ def _is_supplied(cls: Any, name: str, value: Any) -> bool:
         return False
     # Only the generated `__init__` knows what to do with an `InitVar`.
     return name != "__init__" or set(code.co_varnames[1:]) <= set(field_names(cls))
-
-
-def _compiled(value: Any) -> Any:
-    """A function in a form that kernels can call. Anything else is left as it is."""
-    if isinstance(value, types.FunctionType) and _meaning.meaning(value) is None:
-        return _meaning.borrowed_function(value)
-    return value
 
 
 def instance(cls: Any, fields: dict[str, Any]) -> Any:
