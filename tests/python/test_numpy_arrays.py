@@ -208,6 +208,24 @@ def test_every_length_sorts():
     agrees_with_numpy("np.sort(a), np.argsort(a, stable=True)", *cases)
 
 
+@pytest.mark.parametrize("length", [33, 100, 513, 2049])
+def test_a_long_sort_of_constant_length_stays_a_loop(length):
+    @cuda.jit
+    def kernel(values, ordered, order):
+        own = np.empty(length)
+        own[:] = values
+        ordered[:] = np.sort(own)
+        order[:] = np.argsort(own)
+
+    values = np.random.default_rng(length).normal(size=length).round(1)
+    ordered, order = np.empty(length), np.empty(length, np.int64)
+    kernel[1, 1](values, ordered, order)
+    assert ordered.tolist() == sorted(values)
+    assert order.tolist() == np.argsort(values, stable=True).tolist()
+    ptx, _ = cuda.compile_ptx(kernel, kernel.signatures[0], cc=(9, 0))
+    assert ptx.count("\n") < 3000
+
+
 def test_a_view_of_an_optional_array_is_no_copy():
     code = "b = a if len(a) else None; np.flip(b)[0] = 99; a"
     agrees_with_numpy(code, {"a": ROW})

@@ -84,7 +84,7 @@ pub fn sorting_network<'r>(
     length: Expr<'r>,
     order: impl Fn(Expr<'r>, Expr<'r>),
 ) {
-    let merge_runs = |run: Expr<'r>, gap: Expr<'r>| {
+    let merge_runs = |[run, gap]: [Expr<'r>; 2]| {
         let compare_group = |[start]: [Expr<'r>; 1]| {
             // A group lies wholly within one pair of runs, or reaches into the next.
             r.when((start ^ (start + gap)).lt(run * 2), || {
@@ -93,13 +93,12 @@ pub fn sorting_network<'r>(
             [start + gap * 2]
         };
         r.repeat([gap.unless(gap.eq(run), 0)], |[start]| (start + gap).lt(length), compare_group);
-        [gap.floor_div(2)]
+        let is_merged = gap.eq(1);
+        [run.unless(is_merged, run * 2), gap.floor_div(2).unless(is_merged, run * 2)]
     };
-    let double_runs = |[run]: [Expr<'r>; 1]| {
-        r.repeat([run], |[gap]| gap.gt(0), |[gap]| merge_runs(run, gap));
-        [run * 2]
-    };
-    r.repeat([r.int(1)], |[run]| run.lt(length), double_runs);
+    // One loop counts both. Nested, each would be short enough for LLVM to unroll at any constant
+    // length, and then so would the loops inside.
+    r.repeat([r.int(1); 2], |[run, _]| run.lt(length), merge_runs);
 }
 
 /// Sorts a vector in place.
