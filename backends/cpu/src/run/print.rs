@@ -16,16 +16,22 @@ pub unsafe fn format(mut format: &[u8], words: &[u64]) -> String {
         let span = |from: usize, set: &[u8]| {
             from + format[from..].iter().take_while(|byte| set.contains(byte)).count()
         };
-        let options = span(1, b"-+ #.0123456789");
+        let flags = span(1, b"-+ #0");
+        let takes_width = format.get(flags) == Some(&b'*');
+        let after_star = flags + usize::from(takes_width);
+        let options = span(after_star, b"-+ #.0123456789");
         let modifiers = span(options, b"hlzjt");
         let Some(&conversion) = format.get(modifiers) else { break };
         let is_long = format[options..modifiers].iter().any(|&modifier| modifier != b'h');
         let (whole, rest) = format.split_at(modifiers + 1);
         let is_known = b"diouxXcspfFeEgGaA".contains(&conversion);
+        let width = (is_known && takes_width).then(|| words.next()).flatten();
         match is_known.then(|| words.next()).flatten() {
             Some(&word) => {
+                let width = width.map(|&width| (width as c_int).to_string()).unwrap_or_default();
+                let options = [&whole[..flags], width.as_bytes(), &whole[after_star..options]];
                 // SAFETY: the caller vouches for the word.
-                text.extend(unsafe { convert(&whole[..options], is_long, conversion, word) })
+                text.extend(unsafe { convert(&options.concat(), is_long, conversion, word) })
             }
             None if conversion == b'%' => text.push(b'%'),
             None => text.extend(whole),

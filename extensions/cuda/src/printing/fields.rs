@@ -117,15 +117,49 @@ impl Specification {
         let (is_number, magnitude) =
             (b.compare(Relation::Eq, number, number), b.float(FloatOp::Abs, &[number]));
         let number = b.select(is_number, number, magnitude);
-        let mut specifier = format!("%{}", self.printf_alignment().unwrap_or_default());
-        specifier.extend(self.sign.filter(|&sign| sign != '-'));
-        specifier.extend(self.is_alternate.then_some('#'));
+        let alignment = self.printf_alignment().unwrap_or_default();
+        let flags = format!("%{alignment}{}", if self.is_alternate { "#" } else { "" });
+        let conversion =
+            format!(".{}{}", self.precision.unwrap_or(6), if is_percent { 'f' } else { kind });
         let width = self.width.saturating_sub(usize::from(is_percent));
-        specifier.extend((width > 0).then(|| width.to_string()));
-        specifier +=
-            &format!(".{}{}", self.precision.unwrap_or(6), if is_percent { 'f' } else { kind });
-        line.value(b, &specifier, number);
+        if alignment == "0" {
+            let rest = self.sign_and_zeros(b, line, [number, magnitude], width);
+            line.values(b, &format!("{flags}*{conversion}"), &[rest, magnitude]);
+        } else {
+            let width = if width > 0 { width.to_string() } else { String::new() };
+            line.value(b, &format!("{flags}{}{width}{conversion}", self.plus()), number);
+        }
         line.text(if is_percent { "%" } else { "" });
+    }
+
+    /// Prints a float's sign, and the zeros before an infinity or a NaN, which `printf` would pad
+    /// with spaces. Gives the width that is left for `printf` to fill.
+    fn sign_and_zeros(
+        self,
+        b: &mut Builder<'_>,
+        line: &mut Line,
+        [number, magnitude]: [Register; 2],
+        width: usize,
+    ) -> Register {
+        let signs = [self.plus(), "-".into()];
+        let [plus_room, minus_room] = signs.each_ref().map(|sign| width.saturating_sub(sign.len()));
+        let padded = signs.each_ref().map(|sign| format!("{sign:0<0$}", width.saturating_sub(3)));
+        let bits = b.bitcast(number, Scalar::I64);
+        let (is_negative, is_finite) =
+            (b.compare(Relation::Lt, bits, 0), b.compare(Relation::Lt, magnitude, f64::INFINITY));
+        let (first, minus) = (
+            b.select(is_finite, 0.like(Scalar::I64), 2),
+            b.cast(is_negative, Sign::Unsigned, Scalar::I64),
+        );
+        let index = b.add(first, minus);
+        line.one_of(b, index, &[signs, padded].concat());
+        let room = b.select(is_negative, (minus_room as i64).like(Scalar::I32), plus_room as i64);
+        b.select(is_finite, room, 0)
+    }
+
+    /// What stands before a number that is not negative.
+    fn plus(self) -> String {
+        self.sign.filter(|&sign| sign != '-').map(String::from).unwrap_or_default()
     }
 
     fn integer(
@@ -136,7 +170,7 @@ impl Specification {
         sign: Sign,
     ) -> Result<()> {
         let (number, kind) = (b.cast(number, sign, Scalar::I64), self.kind.unwrap_or('d'));
-        let plus = self.sign.filter(|&sign| sign != '-').map(String::from).unwrap_or_default();
+        let plus = self.plus();
         if kind == 'd' && self.width == 0 && plus.is_empty() {
             line.value(b, if sign == Sign::Signed { "%lld" } else { "%llu" }, number);
             return Ok(());

@@ -19,11 +19,16 @@ impl Line {
     }
 
     pub fn value(&mut self, b: &mut Builder<'_>, specifier: &str, value: Register) {
-        if self.values.len() == VALUES_OF_A_CALL {
+        self.values(b, specifier, &[value]);
+    }
+
+    /// A conversion that takes several values, as one with a width of `*` does.
+    pub fn values(&mut self, b: &mut Builder<'_>, specifier: &str, values: &[Register]) {
+        if self.values.len() + values.len() > VALUES_OF_A_CALL {
             self.flush(b);
         }
         self.format += specifier;
-        self.values.push(value);
+        self.values.extend(values);
     }
 
     fn string(&mut self, b: &mut Builder<'_>, pointer: Register) {
