@@ -86,6 +86,21 @@ def test_f_strings_are_pythons(define, printed, text):
     assert printed(kernel, None, -26, 3.0) == expected + "\n"
 
 
+@pytest.mark.parametrize("fields", [15, 16, 100])
+def test_a_long_f_string(define, printed, fields):
+    text = "".join(f"{{a + {i} if a > {i} else -a:3}}," for i in range(fields))
+    kernel = cuda.jit(define(f'print(f"{text}")'))
+    assert printed(kernel, None, 9, 0) == eval(f'f"{text}"', {"a": 9}) + "\n"
+
+
+@pytest.mark.parametrize("b", [2.5, -2.5, -0.0, 1e9, np.inf, -np.inf, np.nan, -np.nan])
+def test_every_float_is_padded_with_zeros_as_in_python(define, printed, b):
+    formats = ["08.2f", "+08.1F", " 012.2e", "#07.3G", "09.1%", "0=6g", "04f", "+02f", "0f", "+8f"]
+    text = "|".join(f"{{b:{each}}}" for each in formats * 4)
+    kernel = cuda.jit(define(f'print(f"{text}")'))
+    assert printed(kernel, None, 0, b) == text.format(b=b) + "\n"
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_a_float_with_no_format_has_the_fewest_digits(printed, dtype):
     @cuda.jit
@@ -119,6 +134,7 @@ def test_an_f_string_is_the_message_of_an_exception(define):
     ("body", "message"),
     [
         ("print(range(a))", "cannot be printed"),
+        ("print(''.join(['x', a]))", "no attribute 'join'"),
         ("print(f'{b:d}')", "'d' is not supported for float64"),
         ("print(f'{a:,}')", "',' is not supported"),
         ("print(f'{b:{a}}')", "must be constant"),

@@ -25,7 +25,12 @@ pub(super) enum Item {
     Keywords(Vec<(Name, Operand)>, Span),
     /// The iterator of a `for` loop, which advances in a variable.
     Iterator(Variable),
+    /// The method `"".join`.
+    Join,
 }
+
+/// CPython writes an f-string of more parts as `"".join([...])`.
+const MOST_PARTS_ON_STACK: usize = 30;
 
 impl Machine<'_, '_> {
     pub fn malformed<T>(&self, problem: &str) -> Result<T> {
@@ -73,6 +78,7 @@ impl Machine<'_, '_> {
             }
             Item::Keywords(_, span) => self.emitter.defer(unsupported("a dict", &span)),
             Item::Iterator(state) => Ok(self.emitter.builder.read(state).into()),
+            Item::Join => Ok(self.emitter.attribute(Constant::Str("".into()).into(), "join")),
             Item::Null | Item::Comprehension(..) => self.malformed("an operand is not a value"),
         }
     }
@@ -157,6 +163,13 @@ impl Machine<'_, '_> {
                 self.pop().and_then(|value| self.emitter.store(name, value))?
             }
             Step::Delete(ref name) => self.emitter.delete(name)?,
+            Step::LoadAttribute(ref name)
+                if &**name == "join"
+                    && let Some(top) = self.stack.last_mut()
+                    && *top == Item::Operand(Constant::Str("".into()).into()) =>
+            {
+                *top = Item::Join;
+            }
             Step::StoreAttribute(ref name) => {
                 let [value, object] = self.pop_array()?;
                 self.emitter.set_attribute(object, name.clone(), value);
@@ -257,6 +270,11 @@ impl Machine<'_, '_> {
             Step::Apply(function, count) => {
                 self.pop_many(count).map(|operands| self.emitter.apply(function, operands))
             }
+            Step::Call { arguments: 1, keywords: false } if self.ends_long_f_string() => {
+                let parts = self.pop_tuple()?;
+                self.pop_items(2)?;
+                Ok(self.emitter.apply(names::JOIN, parts))
+            }
             Step::Call { arguments, keywords } => {
                 let keys = if keywords { self.pop_tuple()? } else { vec![] };
                 let mut values = self.pop_many(arguments)?;
@@ -270,6 +288,13 @@ impl Machine<'_, '_> {
             }
             _ => unreachable!("the machine runs the other steps"),
         }
+    }
+
+    fn ends_long_f_string(&self) -> bool {
+        let [.., Item::Join, Item::Null, Item::Sequence(_, parts)] = &self.stack[..] else {
+            return false;
+        };
+        parts.len() > MOST_PARTS_ON_STACK && !parts.iter().any(|part| part.starred)
     }
 
     /// Calls what the top two items hold: a callable, and a filler or a first argument.
