@@ -1,4 +1,4 @@
-"""Times array expressions, spilling and large frames on a GPU, each against what it replaces."""
+"""Times array expressions, spilling, large frames and sorts on a GPU, against what they replace."""
 
 import math
 from collections.abc import Mapping
@@ -7,7 +7,8 @@ from typing import Any
 
 import cupy as cp
 import harness
-from run_time_sizes import our_median
+import numpy as np
+from run_time_sizes import median_filter, our_median
 
 from treadle import cuda, float32
 
@@ -174,6 +175,23 @@ def sweep_heap(size: Any, used: int, out: Any) -> None:
     out[i] = sweep(cuda.local.array(size[0], float32), used, i)
 
 
+@cuda.jit
+def median_of_slice(x: Any, width: int, out: Any) -> None:
+    i = cuda.grid(1)
+    out[i] = np.median(x[i : i + width])
+
+
+def median_of_constant(width: int) -> Any:
+    @cuda.jit
+    def kernel(x: Any, out: Any) -> None:
+        i, window = cuda.grid(1), cuda.local.array(width, float32)
+        for k in range(width):
+            window[k] = x[i + k]
+        out[i] = np.median(window)
+
+    return kernel
+
+
 def compare(label: str, out: Any, launches: Mapping[str, Any], rtol: float = 0) -> None:
     """Checks that nearly all threads agree with the first launch, and prints the times."""
     results = []
@@ -212,6 +230,14 @@ def main() -> None:
         arguments = (own(x), own(widths), 256, own(out))
         launches = {name: partial(k[shape], *arguments) for name, k in kernels.items()}
         compare(f"median of {width}", out, launches)
+
+    for width in (9, 49, 81):
+        launches = {
+            "insertion": partial(median_filter[shape], own(x), width, own(out)),
+            "run-time": partial(median_of_slice[shape], own(x), width, own(out)),
+            "constant": partial(median_of_constant(width)[shape], own(x), own(out)),
+        }
+        compare(f"np.median of {width}", out, launches)
 
     for used in (300, 4000):
         launches = {

@@ -208,7 +208,44 @@ def test_every_length_sorts():
     agrees_with_numpy("np.sort(a), np.argsort(a, stable=True)", *cases)
 
 
-@pytest.mark.parametrize("length", [33, 100, 513, 2049])
+@pytest.mark.parametrize("length", [0, 1, 17, 64])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_sort_in_registers_keeps_every_bit_and_puts_nans_last(dtype, length):
+    @cuda.jit
+    def kernel(rows):
+        row, own = rows[cuda.grid(1)], np.empty(length, rows.dtype)
+        own[:] = row
+        own.sort()
+        row[:] = own
+
+    random, limits, bits = np.random.default_rng(0), np.finfo(dtype), f"i{dtype[1]}"
+    edges = np.array([0, np.inf, np.nan, limits.max, limits.smallest_subnormal], dtype).view(bits)
+    edges = np.concatenate([edges, edges[1:2] + 1, [np.iinfo(bits).max]]).astype(bits)
+    anything = np.frombuffer(random.bytes(160), bits)
+    pool = np.concatenate([edges, edges | np.iinfo(bits).min, anything])
+    given = random.choice(pool, (64, length)).view(dtype)
+    rows = given.copy()
+    kernel[1, 64](rows)
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(rows, np.sort(given.astype(float)))
+    assert np.sort(rows.view(bits)).tolist() == np.sort(given.view(bits)).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "u4", "u8", "c8", "m8[s]"])
+def test_a_sort_in_registers_of_other_types(dtype):
+    @cuda.jit
+    def kernel(rows):
+        row, own = rows[cuda.grid(1)], np.empty(9, rows.dtype)
+        own[:] = row
+        row[:] = np.sort(own)
+
+    given = np.random.default_rng(0).integers(-3, 4, (64, 9)).astype(dtype)
+    rows = given.copy()
+    kernel[1, 64](rows)
+    np.testing.assert_array_equal(rows, np.sort(given))
+
+
+@pytest.mark.parametrize("length", [65, 100, 513, 2049])
 def test_a_long_sort_of_constant_length_stays_a_loop(length):
     @cuda.jit
     def kernel(values, ordered, order):
@@ -239,15 +276,21 @@ def test_dates_sort_with_nat_last():
 
 
 @pytest.mark.skipif(not _ptxas.find(), reason="needs ptxas")
-def test_the_median_of_a_small_window_stays_in_registers():
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize("side", [3, 7, 8])
+def test_the_median_of_a_small_window_stays_in_registers(side, dtype):
+    @cuda.jit
     def kernel(image, out):
-        i, window = cuda.grid(1), np.empty((3, 3), np.float32)
-        for y in range(3):
-            for x in range(3):
+        i, window = cuda.grid(1), np.empty((side, side), dtype)
+        for y in range(side):
+            for x in range(side):
                 window[y, x] = image[i + y, x]
         out[i] = np.median(window)
 
-    ptx, _ = cuda.compile_ptx(kernel, "void(float32[:, ::1], float32[::1])", cc=(9, 0))
+    image, out = np.random.default_rng(0).integers(250, size=(40, side)).astype(dtype), np.empty(32)
+    kernel[1, 32](image, out)
+    assert out.tolist() == [np.median(image[i : i + side]) for i in range(32)]
+    ptx, _ = cuda.compile_ptx(kernel, kernel.signatures[0], cc=(9, 0))
     assert _ptxas.usage(lambda: ptx, (9, 0))[1] == 0
 
 

@@ -4,13 +4,18 @@
 //! not depend on the data. So the threads of a warp stay together, and a short array of constant
 //! length stays in registers.
 
+use std::cell::Cell;
+
 use treadle_builtins::NumberType::{self, I64};
 use treadle_core::prelude::*;
 
-use crate::routine::{Context, Expr, Outcome, View, define};
+use crate::routine::{Context, Expr, FloatKeys, Outcome, View, define};
 
-/// Sorts of a constant length up to this are written out.
-const UNROLLED_LENGTH: i64 = 32;
+/// Sorts of real numbers of a constant length up to this are written out. Twice as many doubles
+/// would not fit in a thread's registers.
+const UNROLLED_LENGTH: i64 = 64;
+/// The same for other types, whose chains of comparisons take LLVM far longer.
+const UNROLLED_LENGTH_OF_OTHERS: i64 = 9;
 
 pub(crate) fn install(registry: &mut Registry) {
     const PARAMETERS: &str = "a, axis=-1, kind=None, *, stable=None";
@@ -103,14 +108,41 @@ pub fn sorting_network<'r>(
 
 /// Sorts a vector in place.
 pub(crate) fn sort<'r>(r: &'r Context<'r>, vector: &View<'r>) {
-    r.unrolled(UNROLLED_LENGTH, vector.shape(), || {
-        sorting_network(r, vector.size(), |i, j| {
-            let (a, b) = (vector.get(&[i]), vector.get(&[j]));
-            let swaps = precedes(b, a);
-            vector.set(&[i], a.unless(swaps, b));
-            vector.set(&[j], b.unless(swaps, a));
-        });
+    let is_real = NumberType::of(vector.element()).is_some_and(|number| !number.is_complex());
+    let limit = if is_real { UNROLLED_LENGTH } else { UNROLLED_LENGTH_OF_OTHERS };
+    r.unrolled(limit, vector.shape(), || match vector.size().known() {
+        Some(length) if length <= limit => sort_in_registers(r, vector, length),
+        _ => sorting_network(r, vector.size(), |i, j| {
+            let [low, high] = in_order(vector.get(&[i]), vector.get(&[j]));
+            vector.set(&[i], low);
+            vector.set(&[j], high);
+        }),
     });
+}
+
+fn in_order<'r>(a: Expr<'r>, b: Expr<'r>) -> [Expr<'r>; 2] {
+    let swaps = precedes(b, a);
+    [a.unless(swaps, b), b.unless(swaps, a)]
+}
+
+/// Floats are sorted as integers, which takes a minimum and a maximum for each pair.
+fn sort_in_registers<'r>(r: &'r Context<'r>, vector: &View<'r>, length: i64) {
+    let keys = NumberType::of(vector.element()).and_then(FloatKeys::of);
+    let read = |i| vector.get(&[r.int(i)]);
+    let items = (0..length).map(read).map(|x| keys.map_or(x, |keys| keys.encode(r, x)));
+    let items: Vec<_> = items.map(Cell::new).collect();
+    sorting_network(r, vector.size(), |i, j| {
+        let (Some(i), Some(j)) = (i.known(), j.known()) else {
+            return r.fail(String::from("an index in a sort of constant length is not constant"));
+        };
+        let (a, b) = (&items[i as usize], &items[j as usize]);
+        let [low, high] = in_order(a.get(), b.get());
+        a.set(low);
+        b.set(high);
+    });
+    for (i, item) in (0..).zip(items.iter().map(Cell::get)) {
+        vector.set(&[r.int(i)], keys.map_or(item, |keys| keys.decode(r, item)));
+    }
 }
 
 /// A new vector of an array's elements, in order.

@@ -9,6 +9,7 @@
 mod axes;
 mod control;
 mod expr;
+mod float_keys;
 mod parameters;
 mod speculation;
 mod view;
@@ -22,6 +23,7 @@ use treadle_core::prelude::*;
 
 pub use axes::Reduction;
 pub use expr::{Expr, IntoExpr};
+pub(crate) use float_keys::FloatKeys;
 pub use view::View;
 
 /// The result of a routine, or its reason for rejecting its arguments.
@@ -140,7 +142,7 @@ impl<'r> Context<'r> {
         Expr { context: self, index: values.len() - 1 }
     }
 
-    fn fail(&self, error: impl Into<Rejection>) {
+    pub(crate) fn fail(&self, error: impl Into<Rejection>) {
         self.error.borrow_mut().get_or_insert(error.into());
     }
 
