@@ -101,6 +101,12 @@ def test_every_float_is_padded_with_zeros_as_in_python(define, printed, b):
     assert printed(kernel, None, 0, b) == text.format(b=b) + "\n"
 
 
+@pytest.mark.parametrize("b", [np.nan, -np.nan])
+def test_an_imaginary_nan_in_an_f_string_follows_a_plus(define, printed, b):
+    kernel = cuda.jit(define('print(f"{b}")'))
+    assert printed(kernel, None, 0, complex(1.5, b)) == f"{complex(1.5, b)}\n"
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_a_float_with_no_format_has_the_fewest_digits(printed, dtype):
     @cuda.jit

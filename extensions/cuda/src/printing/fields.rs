@@ -113,16 +113,14 @@ impl Specification {
         let is_percent = kind == '%';
         let number = b.cast(number, sign, Scalar::F64);
         let number = if is_percent { b.mul(number, 100.0) } else { number };
-        // Python shows no sign on a NaN.
-        let (is_number, magnitude) =
-            (b.compare(Relation::Eq, number, number), b.float(FloatOp::Abs, &[number]));
-        let number = b.select(is_number, number, magnitude);
+        let number = without_sign_of_nan(b, number);
         let alignment = self.printf_alignment().unwrap_or_default();
         let flags = format!("%{alignment}{}", if self.is_alternate { "#" } else { "" });
         let conversion =
             format!(".{}{}", self.precision.unwrap_or(6), if is_percent { 'f' } else { kind });
         let width = self.width.saturating_sub(usize::from(is_percent));
         if alignment == "0" {
+            let magnitude = b.float(FloatOp::Abs, &[number]);
             let rest = self.sign_and_zeros(b, line, [number, magnitude], width);
             line.values(b, &format!("{flags}*{conversion}"), &[rest, magnitude]);
         } else {
@@ -222,4 +220,10 @@ impl Specification {
         print(b, line, inside);
         line.repeated(b, self.fill.unwrap_or(' '), after, self.width);
     }
+}
+
+/// Python shows no sign on a NaN, and a GPU's `abs` of a double would leave it.
+pub(super) fn without_sign_of_nan(b: &mut Builder<'_>, double: Register) -> Register {
+    let is_number = b.compare(Relation::Eq, double, double);
+    b.select(is_number, double, f64::NAN.abs())
 }

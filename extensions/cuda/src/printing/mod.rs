@@ -8,7 +8,7 @@ use treadle_array::{Array, ArrayType};
 use treadle_builtins::{FormattedType, NumberType, OptionalType, TupleType};
 use treadle_core::prelude::*;
 
-use self::fields::Specification;
+use self::fields::{Specification, without_sign_of_nan};
 use self::line::Line;
 use crate::VectorType;
 use crate::bits::to_bits;
@@ -139,6 +139,7 @@ impl Printer {
 
     fn complex(&mut self, b: &mut Builder<'_>, real: Register, imaginary: Register) -> Result<()> {
         let wide = b.cast(imaginary, Sign::Signed, Scalar::F64);
+        let wide = if self.is_formatted { without_sign_of_nan(b, wide) } else { wide };
         let bits = to_bits(b, wide, Scalar::I64);
         let has_minus = b.compare(Relation::Lt, bits, 0);
         self.line.text("(");
