@@ -208,9 +208,9 @@ def test_every_length_sorts():
     agrees_with_numpy("np.sort(a), np.argsort(a, stable=True)", *cases)
 
 
-@pytest.mark.parametrize("length", [0, 1, 17, 64])
+@pytest.mark.parametrize("length", [0, 1, 17, 32, 64])
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
-def test_a_sort_in_registers_keeps_every_bit_and_puts_nans_last(dtype, length):
+def test_a_short_sort_keeps_every_bit_and_puts_nans_last(dtype, length):
     @cuda.jit
     def kernel(rows):
         row, own = rows[cuda.grid(1)], np.empty(length, rows.dtype)
@@ -245,7 +245,7 @@ def test_a_sort_in_registers_of_other_types(dtype):
     np.testing.assert_array_equal(rows, np.sort(given))
 
 
-@pytest.mark.parametrize("length", [65, 100, 513, 2049])
+@pytest.mark.parametrize("length", [33, 100, 513, 2049])
 def test_a_long_sort_of_constant_length_stays_a_loop(length):
     @cuda.jit
     def kernel(values, ordered, order):
@@ -276,8 +276,7 @@ def test_dates_sort_with_nat_last():
 
 
 @pytest.mark.skipif(not _ptxas.find(), reason="needs ptxas")
-@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
-@pytest.mark.parametrize("side", [3, 7, 8])
+@pytest.mark.parametrize(("side", "dtype"), [(3, "f4"), (7, "u1"), (8, "f4"), (5, "f8")])
 def test_the_median_of_a_small_window_stays_in_registers(side, dtype):
     @cuda.jit
     def kernel(image, out):

@@ -11,12 +11,6 @@ use treadle_core::prelude::*;
 
 use crate::routine::{Context, Expr, FloatKeys, Outcome, View, define};
 
-/// Sorts of real numbers of a constant length up to this are written out. Twice as many doubles
-/// would not fit in a thread's registers.
-const UNROLLED_LENGTH: i64 = 64;
-/// The same for other types, whose chains of comparisons take LLVM far longer.
-const UNROLLED_LENGTH_OF_OTHERS: i64 = 9;
-
 pub(crate) fn install(registry: &mut Registry) {
     const PARAMETERS: &str = "a, axis=-1, kind=None, *, stable=None";
     define(registry, "numpy.sort", PARAMETERS, |r, [a, axis, kind, _]| {
@@ -108,8 +102,7 @@ pub fn sorting_network<'r>(
 
 /// Sorts a vector in place.
 pub(crate) fn sort<'r>(r: &'r Context<'r>, vector: &View<'r>) {
-    let is_real = NumberType::of(vector.element()).is_some_and(|number| !number.is_complex());
-    let limit = if is_real { UNROLLED_LENGTH } else { UNROLLED_LENGTH_OF_OTHERS };
+    let limit = unrolled_length(vector.element());
     r.unrolled(limit, vector.shape(), || match vector.size().known() {
         Some(length) if length <= limit => sort_in_registers(r, vector, length),
         _ => sorting_network(r, vector.size(), |i, j| {
@@ -118,6 +111,17 @@ pub(crate) fn sort<'r>(r: &'r Context<'r>, vector: &View<'r>) {
             vector.set(&[j], high);
         }),
     });
+}
+
+/// Sorts of a constant length up to this are written out.
+fn unrolled_length(element: &Type) -> i64 {
+    match NumberType::of(element).filter(|number| !number.is_complex()) {
+        // A thread of a full block has 64 registers, and ptxas takes seconds to spill many pairs.
+        Some(real) if real.scalar().bits() == 64 => 32,
+        Some(_) => 64,
+        // LLVM takes seconds to analyse a longer chain of their comparisons.
+        None => 9,
+    }
 }
 
 fn in_order<'r>(a: Expr<'r>, b: Expr<'r>) -> [Expr<'r>; 2] {
