@@ -69,7 +69,7 @@ CUBES = [CUBE, np.where(CUBE == 3, NAN, CUBE), CUBE[:1, :, :1], CUBE[:, :0], CUB
     np.stack((a, -a), axis=1), np.vstack((a, a)), np.column_stack((a, a))
     np.stack((a, np.arange(7)))
     a.repeat(2), np.repeat(a, np.arange(len(a)) % 3), np.tile(a, (2, 2))
-    np.repeat(a, len(a) - 2)
+    np.repeat(a, len(a) - 2 if len(a) else 0)
     np.roll(a, 3), np.roll(a, -10), np.resize(a, (2, 5))
     np.delete(a, 1), np.delete(a, [0, -1, 0]), np.delete(a, a > 0)
     np.unique(a, return_counts=True)
