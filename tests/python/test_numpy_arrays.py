@@ -263,6 +263,18 @@ def test_a_long_sort_of_constant_length_stays_a_loop(length):
     assert ptx.count("\n") < 3000
 
 
+def test_an_empty_array_repeats_any_number_of_times():
+    """As in NumPy 2.4. NumPy 2.6 refuses a negative count."""
+
+    @cuda.jit
+    def kernel(a, out):
+        out[0] = len(np.repeat(a, len(a) - 2))
+
+    out = np.ones(1)
+    kernel[1, 1](np.zeros(0), out)
+    assert out[0] == 0
+
+
 def test_a_view_of_an_optional_array_is_no_copy():
     code = "b = a if len(a) else None; np.flip(b)[0] = 99; a"
     agrees_with_numpy(code, {"a": ROW})
